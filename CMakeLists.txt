@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.22)
+project(toolvm VERSION 0.1.0 LANGUAGES C)
+
+option(TOOLVM_SANITIZE "Build the host side with ASan and UBSan" OFF)
+option(TOOLVM_TESTS "Build the tests and the benchmark" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+  glib-2.0>=2.72 jansson yaml-0.1 sqlite3 libcrypto libseccomp libarchive)
+
+set(WARNINGS -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+  -Wwrite-strings -Wvla)
+add_compile_options(${WARNINGS} -fstack-protector-strong -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+add_compile_definitions(_GNU_SOURCE TV_VERSION="${PROJECT_VERSION}")
+add_link_options(-Wl,-z,relro,-z,now)
+if(TOOLVM_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options($<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE$<SEMICOLON>-D_FORTIFY_SOURCE=2>)
+endif()
+
+file(GLOB WIRE_SOURCES CONFIGURE_DEPENDS wire/*.c)
+file(GLOB_RECURSE HOST_SOURCES CONFIGURE_DEPENDS src/*.c)
+list(REMOVE_ITEM HOST_SOURCES ${CMAKE_SOURCE_DIR}/src/cli/main.c)
+
+add_library(toolvm_core STATIC ${HOST_SOURCES} ${WIRE_SOURCES})
+target_include_directories(toolvm_core PUBLIC src .)
+target_link_libraries(toolvm_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+
+add_executable(toolvm src/cli/main.c)
+target_link_libraries(toolvm PRIVATE toolvm_core)
+install(TARGETS toolvm)
+
+if(TOOLVM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,21 @@
+/* Short ways to read and write jansson values. A getter takes a NULL object as an empty one. */
+#pragma once
+
+#include "base/error.h"
+
+/* Parses one object or array. Duplicate keys are refused; a string may hold NUL. */
+json_t *tv_json_parse(const void *bytes, size_t size, GError **error);
+
+/* One line of JSON, for g_free. */
+char *tv_json_dump(const json_t *value);
+
+json_t *tv_json_load(const char *path, GError **error);
+bool tv_json_save(const char *path, const json_t *value, GError **error);
+
+/* NULL unless the member is a string. */
+const char *tv_json_text(const json_t *object, const char *key);
+int64_t tv_json_integer(const json_t *object, const char *key, int64_t otherwise);
+bool tv_json_flag(const json_t *object, const char *key);
+
+/* A string from any bytes: what is not UTF-8 becomes U+FFFD. */
+json_t *tv_json_decode(const char *bytes, size_t size);

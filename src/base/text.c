@@ -1,0 +1,76 @@
+/* Text for people to read. */
+#include "base/text.h"
+
+#include <time.h>
+
+#define COMPARED_MAX 64
+
+void tv_text_hex(const uint8_t *bytes, size_t size, char *out)
+{
+    static const char DIGITS[] = "0123456789abcdef";
+    for (size_t i = 0; i < size; i++) {
+        *out++ = DIGITS[bytes[i] >> 4];
+        *out++ = DIGITS[bytes[i] & 15];
+    }
+    *out = '\0';
+}
+
+char *tv_text_printable(const char *bytes, size_t limit)
+{
+    GString *out = g_string_new(NULL);
+    const char *at = bytes;
+    while (*at && (size_t)(at - bytes) < limit) {
+        const gunichar character = g_utf8_get_char_validated(at, -1);
+        if (g_unichar_validate(character) && g_unichar_isprint(character)) {
+            g_string_append_unichar(out, character);
+            at = g_utf8_next_char(at);
+        } else {
+            g_string_append_printf(out, "\\x%02x", (unsigned char)*at++);
+        }
+    }
+    if (*at)
+        g_string_append(out, "…");
+    return g_string_free(out, false);
+}
+
+char *tv_text_time(int64_t microseconds, bool precise)
+{
+    const time_t seconds = microseconds / G_USEC_PER_SEC;
+    struct tm parts;
+    char whole[32];
+    (void)strftime(whole, sizeof whole, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    return precise ? g_strdup_printf("%s.%06dZ", whole, (int)(microseconds % G_USEC_PER_SEC))
+                   : g_strconcat(whole, "Z", NULL);
+}
+
+static size_t edit_distance(const char *from, const char *to)
+{
+    const size_t width = strnlen(to, COMPARED_MAX);
+    size_t row[COMPARED_MAX + 1];
+    for (size_t j = 0; j <= width; j++)
+        row[j] = j;
+
+    for (size_t i = 0; from[i] && i < COMPARED_MAX; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= width; j++) {
+            const size_t replaced = diagonal + (g_ascii_tolower(from[i]) != to[j - 1]);
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[width];
+}
+
+const char *tv_text_nearest(const char *word, const char *const *known)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (; *known; known++) {
+        const size_t distance = edit_distance(word, *known);
+        if (distance < least) {
+            least = distance;
+            nearest = *known;
+        }
+    }
+    return nearest;
+}

@@ -1,0 +1,19 @@
+/* Text for people to read. */
+#pragma once
+
+#include "base/scoped.h"
+
+#include <stdint.h>
+
+/* Writes 2 * size digits and a NUL. */
+void tv_text_hex(const uint8_t *bytes, size_t size, char *out);
+
+/* Makes anyone's bytes safe for a terminal or a log: control characters, invisible ones and what
+ * is not UTF-8 become \xNN, and text past `limit` bytes becomes an ellipsis. */
+char *tv_text_printable(const char *bytes, size_t limit);
+
+/* RFC 3339 in UTC, for microseconds since 1970, with or without the fraction. */
+char *tv_text_time(int64_t microseconds, bool precise);
+
+/* The entry of a NULL-ended list that `word` most likely misspells; NULL for an empty list. */
+const char *tv_text_nearest(const char *word, const char *const *known);

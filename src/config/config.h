@@ -1,0 +1,28 @@
+/* The config file. */
+#pragma once
+
+#include "config/grant.h"
+
+typedef enum {
+    TV_ISOLATION_AUTO,
+    TV_ISOLATION_HARDWARE,
+    TV_ISOLATION_EMULATED,
+} TvIsolation;
+
+const char *tv_isolation_name(TvIsolation isolation);
+
+/* Immutable and reference-counted, so that a call keeps the config that it began with. */
+typedef struct {
+    TvIsolation isolation; /* isolation: auto */
+    int64_t pool;          /* pool: 2 */
+    int64_t max_sandboxes; /* max_sandboxes: 512, running at once */
+    int64_t idle_exit_ms;  /* idle_exit: 10m, until a daemon with nothing to do leaves */
+    TvGrant *sandbox;      /* sandbox: never NULL */
+} TvConfig;
+
+/* A missing file gives the defaults. An error starts with "FILE:LINE:COLUMN: ". */
+TvConfig *tv_config_load(const char *path, GError **error);
+
+TvConfig *tv_config_ref(TvConfig *config);
+void tv_config_unref(TvConfig *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvConfig, tv_config_unref)

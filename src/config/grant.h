@@ -1,0 +1,50 @@
+/* What the operator lets a sandbox use. */
+#pragma once
+
+#include "base/error.h"
+#include "base/units.h"
+
+#define TV_MEMORY_MB_MIN 128
+#define TV_MEMORY_MB_MAX 32768
+#define TV_CPUS_MAX 16
+#define TV_DISK_MB_MIN 64
+#define TV_DISK_MB_MAX 262144
+#define TV_LIFETIME_MS_MAX (INT64_C(365) * 24 * 3600 * 1000)
+
+/* Zero stands for "not stated". */
+typedef struct {
+    int64_t memory_mb;
+    int64_t cpus;
+    int64_t disk_mb;
+    int64_t ttl_ms;     /* of a sandbox */
+    int64_t timeout_ms; /* of one command */
+} TvLimits;
+
+/* A folder or file of the host, and its place in the guest. Both paths are absolute. */
+typedef struct {
+    char *host;
+    char *guest;
+} TvCopy;
+
+typedef struct {
+    char *image;     /* NULL when not stated, like the other pointers to text */
+    TvLimits limits; /* the most that a caller may ask for */
+    json_t *env;     /* an object of strings */
+    char *workdir;
+    GPtrArray *copies; /* of TvCopy */
+} TvGrant;
+
+/* Reads a grant. The config's `sandbox:` section and the command line's flags share one form, with
+ * values as people write them:
+ *
+ *   {"image": "default", "memory": "512M", "cpus": 2, "disk": "8G", "ttl": "1h", "timeout": "30s",
+ *    "env": {"K": "V"}, "workdir": "/src", "copy": ["./data:/data"]}
+ *
+ * `settings` may be NULL. Host paths may start with ~, and relative ones start at `folder`. */
+TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **error);
+
+/* A new grant: `base`, with each key that `over` states replaced, and env and copies added. */
+TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over);
+
+void tv_grant_free(TvGrant *grant);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvGrant, tv_grant_free)

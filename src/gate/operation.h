@@ -1,0 +1,38 @@
+/* The table of everything that toolvm can be asked to do. */
+#pragma once
+
+#include "gate/schema.h"
+
+typedef struct TvCall TvCall;
+
+typedef enum {
+    TV_ROLE_AGENT,    /* a model; each operation open to it is an MCP tool */
+    TV_ROLE_OPERATOR, /* the person at the command line, who may do all that an agent may */
+} TvRole;
+
+typedef enum {
+    TV_EFFECT_READ,
+    TV_EFFECT_WRITE,
+    TV_EFFECT_OUTWARD, /* may reach beyond toolvm */
+} TvEffect;
+
+typedef struct {
+    const char *name;
+    const char *title;
+    const char *description;
+    TvRole role;
+    TvEffect effect;
+    bool destructive;
+    bool idempotent;
+    const TvField *arguments;
+    const TvField *results;
+    json_t *(*handle)(const TvCall *call, GError **error);
+    /* Writes a tool's result for a model: what happened, what was cut, what to do next. */
+    void (*narrate)(const json_t *result, GString *text);
+} TvOperation;
+
+/* NULL-ended, in a stable order. */
+const TvOperation *const *tv_operations(void);
+
+/* NULL for an unknown name. */
+const TvOperation *tv_operation_find(const char *name);

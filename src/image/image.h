@@ -1,0 +1,22 @@
+/* An image: a read-only root file system, and the settings that its processes start with. */
+#pragma once
+
+#include "base/digest.h"
+
+#define TV_DEFAULT_IMAGE "default"
+
+typedef struct {
+    TvDigest digest;      /* of the manifest, so of everything below */
+    TvDigest root_digest; /* of the file at root_path */
+    char *root_path;      /* squashfs, mode 0444 */
+    json_t *env;          /* an object of strings */
+    char *user;           /* as a Dockerfile's USER */
+    char *workdir;
+    char *warm_up; /* a shell command that pulls what is most used into a template, or NULL */
+} TvImage;
+
+/* Opens a folder that holds image.json and root.squashfs. It reads the manifest alone. */
+TvImage *tv_image_open(const char *folder, GError **error);
+
+void tv_image_free(TvImage *image);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvImage, tv_image_free)

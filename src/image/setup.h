@@ -1,0 +1,18 @@
+/* Makes the default image and the kernel, in a cache that several processes may share. */
+#pragma once
+
+#include "base/progress.h"
+#include "image/image.h"
+#include "vm/kernel.h"
+
+/* Makes what is missing, and waits for another process that is already at it. Both appear whole
+ * or not at all. */
+bool tv_setup_run(const char *cache, const TvProgress *progress, GError **error);
+
+/* For a caller that must not wait: starts `toolvm setup` detached unless one is under way, and
+ * returns a sentence on how far it is, or on why the last try failed. */
+char *tv_setup_in_background(const char *cache);
+
+/* These fail with TV_ERROR_NO_SETUP until a set-up has finished. */
+TvImage *tv_setup_image(const char *cache, GError **error);
+TvKernel *tv_setup_kernel(const char *cache, GError **error);

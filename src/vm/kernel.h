@@ -1,0 +1,16 @@
+/* The guest's kernel, which every image boots with. */
+#pragma once
+
+#include "base/digest.h"
+
+typedef struct {
+    TvDigest digest;      /* of the kernel and its modules */
+    char *path;           /* an uncompressed ELF, mode 0444 */
+    char *modules_folder; /* uncompressed modules, whose names sort in load order */
+} TvKernel;
+
+/* Opens a folder that holds kernel.json, vmlinux and modules/. It reads the manifest alone. */
+TvKernel *tv_kernel_open(const char *folder, GError **error);
+
+void tv_kernel_free(TvKernel *kernel);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvKernel, tv_kernel_free)
