@@ -17,7 +17,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   glib-2.0>=2.72 jansson yaml-0.1 sqlite3 libcrypto libseccomp libarchive)
 
 set(WARNINGS -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
-  -Wwrite-strings -Wvla)
+  -Wwrite-strings -Wvla -Wno-missing-field-initializers)
 add_compile_options(${WARNINGS} -fstack-protector-strong -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
 add_compile_definitions(_GNU_SOURCE TV_VERSION="${PROJECT_VERSION}")
 add_link_options(-Wl,-z,relro,-z,now)
@@ -34,6 +34,7 @@ list(REMOVE_ITEM HOST_SOURCES ${CMAKE_SOURCE_DIR}/src/cli/main.c)
 
 add_library(toolvm_core STATIC ${HOST_SOURCES} ${WIRE_SOURCES})
 target_include_directories(toolvm_core PUBLIC src .)
+target_compile_options(toolvm_core PRIVATE -Wa,-I${CMAKE_SOURCE_DIR},-I${CMAKE_BINARY_DIR})
 target_link_libraries(toolvm_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
 add_executable(toolvm src/cli/main.c)
