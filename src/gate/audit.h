@@ -1,0 +1,22 @@
+/* Writes the audit log: one JSON record a line, each chained to the last by its hash. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+typedef struct TvAudit TvAudit;
+
+/* STATE/audit.jsonl, 0600. The caller must be its only writer. */
+TvAudit *tv_audit_open(const char *state, GError **error);
+
+/* Returns the record's sequence number (from 1), or 0 on failure. `handles` is a JSON array of
+ * strings or NULL; `decision` is the sequence number of the decision record that an outcome
+ * answers, else 0. Thread-safe. The record is in the file on return, and on the disk soon after. */
+int64_t tv_audit_append(TvAudit *audit, const json_t *envelope, const json_t *handles,
+                        int64_t decision, GError **error);
+
+void tv_audit_close(TvAudit *audit);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvAudit, tv_audit_close)
+
+char *tv_audit_path(const char *state);
