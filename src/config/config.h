@@ -3,6 +3,8 @@
 
 #include "config/grant.h"
 
+#define TV_CONFIG_BYTES_MAX (1 << 20)
+
 typedef enum {
     TV_ISOLATION_AUTO,
     TV_ISOLATION_HARDWARE,
@@ -22,6 +24,10 @@ typedef struct {
 
 /* A missing file gives the defaults. An error starts with "FILE:LINE:COLUMN: ". */
 TvConfig *tv_config_load(const char *path, GError **error);
+
+/* The two halves of tv_config_load. A missing file reads as an empty one. */
+GBytes *tv_config_read(const char *path, GError **error);
+TvConfig *tv_config_parse(const char *path, GBytes *content, GError **error);
 
 TvConfig *tv_config_ref(TvConfig *config);
 void tv_config_unref(TvConfig *config);

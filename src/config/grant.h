@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "config/setting.h"
 
 #define TV_MEMORY_MB_MIN 128
 #define TV_MEMORY_MB_MAX 32768
@@ -34,6 +35,9 @@ typedef struct {
     GPtrArray *copies; /* of TvCopy */
 } TvGrant;
 
+/* A grant that states nothing. Its env and copies are empty, never NULL. */
+TvGrant *tv_grant_new(void);
+
 /* Reads a grant. The config's `sandbox:` section and the command line's flags share one form, with
  * values as people write them:
  *
@@ -42,6 +46,9 @@ typedef struct {
  *
  * `settings` may be NULL. Host paths may start with ~, and relative ones start at `folder`. */
 TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **error);
+
+/* The same for a section of a config file, into a grant that states nothing yet. */
+bool tv_grant_read(const TvSetting *section, TvGrant *grant, GError **error);
 
 /* A new grant: `base`, with each key that `over` states replaced, and env and copies added. */
 TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over);

@@ -5,6 +5,10 @@
 
 #include <stdint.h>
 
+/* What one list, or one object of variables, may hold. */
+#define TV_SCHEMA_ENTRIES_MAX 16384
+#define TV_SCHEMA_ENTRY_BYTES_MAX (1 << 20) /* all entries together */
+
 typedef enum {
     TV_TYPE_TEXT,    /* with no NUL in it */
     TV_TYPE_CONTENT, /* any string */
@@ -18,7 +22,8 @@ typedef enum {
     TV_TYPE_RECORDS,   /* results only: a list of those */
 } TvType;
 
-/* A schema is an array of these that ends with an empty one. */
+/* A schema is an array of these that ends with an empty one; NULL is one with no fields. A number
+ * whose max is 0 has no upper bound. For text and lists, min is the least length. */
 typedef struct TvField {
     const char *name;
     TvType type;
@@ -38,3 +43,6 @@ json_t *tv_schema_check(const TvField *schema, const json_t *arguments, bool is_
 
 /* The JSON Schema of an object with these fields, less the operator's. */
 json_t *tv_schema_publish(const TvField *schema);
+
+/* The same for results, but open: it sets no ranges, and allows members that it does not name. */
+json_t *tv_schema_publish_results(const TvField *schema);

@@ -1,0 +1,110 @@
+/* The config file. */
+#include "config/config.h"
+
+#include "base/file.h"
+
+#define POOL_MAX 64
+#define SANDBOXES_MAX 65536
+#define IDLE_EXIT_MS_MIN 100
+
+static const TvConfig DEFAULTS = {
+    .isolation = TV_ISOLATION_AUTO,
+    .pool = 2,
+    .max_sandboxes = 512,
+    .idle_exit_ms = INT64_C(10) * 60 * 1000,
+};
+
+static const char *const ISOLATIONS[] = {
+    [TV_ISOLATION_AUTO] = "auto",
+    [TV_ISOLATION_HARDWARE] = "hardware",
+    [TV_ISOLATION_EMULATED] = "emulated",
+    NULL,
+};
+
+const char *tv_isolation_name(TvIsolation isolation)
+{
+    return ISOLATIONS[isolation];
+}
+
+static bool read_isolation(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, void *field,
+                           GError **error)
+{
+    const int choice = tv_setting_choice(setting, ISOLATIONS, error);
+    if (choice >= 0)
+        *(TvIsolation *)field = (TvIsolation)choice;
+    return choice >= 0;
+}
+
+static bool read_grant(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, void *field,
+                       GError **error)
+{
+    return tv_grant_read(setting, *(TvGrant **)field, error);
+}
+
+#define FIELD(member) offsetof(TvConfig, member)
+
+static const TvKey KEYS[] = {
+    {"isolation", read_isolation, FIELD(isolation)},
+    {"pool", tv_setting_read_count, FIELD(pool), 0, POOL_MAX},
+    {"max_sandboxes", tv_setting_read_count, FIELD(max_sandboxes), 1, SANDBOXES_MAX},
+    {"idle_exit", tv_setting_read_milliseconds, FIELD(idle_exit_ms), IDLE_EXIT_MS_MIN,
+     TV_LIFETIME_MS_MAX},
+    {"sandbox", read_grant, FIELD(sandbox)},
+    {0},
+};
+
+GBytes *tv_config_read(const char *path, GError **error)
+{
+    struct stat status;
+    /* A link that leads nowhere is a config gone astray, and must not pass for no config. */
+    if ((lstat(path, &status) < 0 && errno == ENOENT) || g_str_equal(path, "/dev/null"))
+        return g_bytes_new_static("", 0);
+    if (stat(path, &status) < 0)
+        tv_set_errno(error, "cannot read the config file %s", path);
+    else if (!S_ISREG(status.st_mode))
+        tv_set_error(error, TV_ERROR_INVALID,
+                     "the config file %s is %s; put a YAML file there, or name one in "
+                     "$TOOLVM_CONFIG",
+                     path, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+    else
+        return tv_file_load(path, TV_CONFIG_BYTES_MAX, error);
+    return NULL;
+}
+
+TvConfig *tv_config_parse(const char *path, GBytes *content, GError **error)
+{
+    g_autoptr(TvYaml) file = tv_yaml_parse(path, content, error);
+    if (!file)
+        return NULL;
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    g_autofree char *folder = g_path_get_dirname(absolute);
+    const TvSetting top = {.value = tv_yaml_root(file), .file = file, .folder = folder};
+
+    g_autoptr(TvConfig) config = g_atomic_rc_box_new(TvConfig);
+    *config = DEFAULTS;
+    config->sandbox = tv_grant_new();
+    return tv_setting_read_section(&top, KEYS, config, error) ? g_steal_pointer(&config) : NULL;
+}
+
+TvConfig *tv_config_load(const char *path, GError **error)
+{
+    g_autoptr(GBytes) content = tv_config_read(path, error);
+    return content ? tv_config_parse(path, content, error) : NULL;
+}
+
+TvConfig *tv_config_ref(TvConfig *config)
+{
+    return g_atomic_rc_box_acquire(config);
+}
+
+static void clear_config(void *data)
+{
+    const TvConfig *config = data;
+    tv_grant_free(config->sandbox);
+}
+
+void tv_config_unref(TvConfig *config)
+{
+    if (config)
+        g_atomic_rc_box_release_full(config, clear_config);
+}

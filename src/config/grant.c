@@ -1,0 +1,142 @@
+/* What the operator lets a sandbox use. */
+#include "config/grant.h"
+
+#include "base/text.h"
+
+static void free_copy(void *data)
+{
+    TvCopy *copy = data;
+    g_free(copy->host);
+    g_free(copy->guest);
+    g_free(copy);
+}
+
+static void add_copy(GPtrArray *copies, const char *host, const char *guest)
+{
+    TvCopy *copy = g_new(TvCopy, 1);
+    *copy = (TvCopy){g_strdup(host), g_strdup(guest)};
+    g_ptr_array_add(copies, copy);
+}
+
+TvGrant *tv_grant_new(void)
+{
+    TvGrant *grant = g_new0(TvGrant, 1);
+    grant->env = json_object();
+    grant->copies = g_ptr_array_new_with_free_func(free_copy);
+    return grant;
+}
+
+static bool read_env(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, void *field,
+                     GError **error)
+{
+    if (!json_is_object(setting->value))
+        return tv_setting_fail(setting, error, "expected lines of `NAME: value`");
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach ((json_t *)setting->value, name, value) {
+        /* The name is not quoted here: what follows its "=" may be a secret. */
+        if (!*name || strchr(name, '='))
+            return tv_setting_fail(setting, error, "a variable needs a name, with no \"=\" in it");
+        const TvSetting variable = tv_setting_child(setting, name, value);
+        g_autofree char *text = tv_setting_text(&variable, error);
+        if (!text)
+            return false;
+        json_object_set_new(*(json_t **)field, name, json_string(text));
+    }
+    return true;
+}
+
+static bool read_copy(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, void *field,
+                      GError **error)
+{
+    g_autofree char *text = tv_setting_text(setting, error);
+    if (!text)
+        return false;
+    char *colon = strrchr(text, ':');
+    if (!colon || colon == text || colon[1] != '/') {
+        g_autofree char *quoted = tv_text_printable(text, 200);
+        return tv_setting_fail(setting, error,
+                               "expected HOST:GUEST with a guest path that starts with /, such as "
+                               "./data:/data, not \"%s\"",
+                               quoted);
+    }
+    *colon = '\0';
+    g_autofree char *host = tv_setting_host_path(setting, text, error);
+    if (!host)
+        return false;
+    g_autofree char *guest = g_canonicalize_filename(colon + 1, "/");
+    add_copy(*(GPtrArray **)field, host, guest);
+    return true;
+}
+
+static bool read_copies(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    return tv_setting_read_list(setting, read_copy, key, field, error);
+}
+
+#define FIELD(member) offsetof(TvGrant, member)
+
+static const TvKey KEYS[] = {
+    {"image", tv_setting_read_name, FIELD(image)},
+    {"memory", tv_setting_read_mebibytes, FIELD(limits.memory_mb), TV_MEMORY_MB_MIN,
+     TV_MEMORY_MB_MAX},
+    {"cpus", tv_setting_read_count, FIELD(limits.cpus), 1, TV_CPUS_MAX},
+    {"disk", tv_setting_read_mebibytes, FIELD(limits.disk_mb), TV_DISK_MB_MIN, TV_DISK_MB_MAX},
+    {"ttl", tv_setting_read_milliseconds, FIELD(limits.ttl_ms), 1, TV_LIFETIME_MS_MAX},
+    {"timeout", tv_setting_read_milliseconds, FIELD(limits.timeout_ms), 1, TV_LIFETIME_MS_MAX},
+    {"env", read_env, FIELD(env)},
+    {"workdir", tv_setting_read_guest_path, FIELD(workdir)},
+    {"copy", read_copies, FIELD(copies)},
+    {0},
+};
+
+bool tv_grant_read(const TvSetting *section, TvGrant *grant, GError **error)
+{
+    return tv_setting_read_section(section, KEYS, grant, error);
+}
+
+TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **error)
+{
+    const TvSetting section = {.value = settings, .folder = folder};
+    g_autoptr(TvGrant) grant = tv_grant_new();
+    return tv_grant_read(&section, grant, error) ? g_steal_pointer(&grant) : NULL;
+}
+
+static void add_env_and_copies(TvGrant *grant, const TvGrant *from)
+{
+    json_object_update(grant->env, from->env);
+    for (guint i = 0; i < from->copies->len; i++) {
+        const TvCopy *copy = from->copies->pdata[i];
+        add_copy(grant->copies, copy->host, copy->guest);
+    }
+}
+
+#define STATED(member) (over->member ? over->member : base->member)
+
+TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over)
+{
+    TvGrant *grant = tv_grant_new();
+    grant->image = g_strdup(STATED(image));
+    grant->workdir = g_strdup(STATED(workdir));
+    grant->limits = (TvLimits){
+        .memory_mb = STATED(limits.memory_mb),
+        .cpus = STATED(limits.cpus),
+        .disk_mb = STATED(limits.disk_mb),
+        .ttl_ms = STATED(limits.ttl_ms),
+        .timeout_ms = STATED(limits.timeout_ms),
+    };
+    add_env_and_copies(grant, base);
+    add_env_and_copies(grant, over);
+    return grant;
+}
+
+void tv_grant_free(TvGrant *grant)
+{
+    if (!grant)
+        return;
+    g_free(grant->image);
+    g_free(grant->workdir);
+    json_decref(grant->env);
+    g_ptr_array_unref(grant->copies);
+    g_free(grant);
+}

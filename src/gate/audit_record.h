@@ -1,0 +1,39 @@
+/* One line of the audit log. docs/audit.md specifies the format. */
+#pragma once
+
+#include "base/digest.h"
+
+#include <stdint.h>
+
+#define TV_AUDIT_VERSION 1
+#define TV_AUDIT_LINE_MAX (1 << 20) /* with its newline */
+
+/* A place in the chain: a record's number and hash. */
+typedef struct {
+    int64_t seq;
+    TvDigest hash;
+} TvAuditHead;
+
+/* The head of a log with no records: number 0, and a hash of zeros. */
+TvAuditHead tv_audit_origin(void);
+
+/* The line of the record that follows `head`, which it moves on to that record. */
+GString *tv_audit_record_write(TvAuditHead *head, const json_t *envelope, const json_t *handles,
+                               int64_t answers);
+
+typedef struct {
+    json_t *body; /* every member but the hash; all its numbers are reals */
+    TvAuditHead head;
+    TvDigest previous;
+} TvAuditRecord;
+
+/* Checks the line's shape, not its hash. The error is TV_ERROR_INVALID for what is no record, and
+ * TV_ERROR_DAMAGED for a record of an unknown version. */
+TvAuditRecord *tv_audit_record_parse(const char *line, size_t size, GError **error);
+
+void tv_audit_record_free(TvAuditRecord *record);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvAuditRecord, tv_audit_record_free)
+
+/* Finds the last record by reading only the end of a file of `size` bytes. *end is the offset
+ * past that record and its newline, if it has one. */
+bool tv_audit_record_find_last(int fd, off_t size, TvAuditHead *head, off_t *end, GError **error);
