@@ -13,6 +13,7 @@ typedef struct {
 } Verb;
 
 static const Verb VERBS[] = {
+    {"setup", tv_cli_setup, "make the default image"},
     /* VERBS */
     {0},
 };

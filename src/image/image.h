@@ -18,5 +18,12 @@ typedef struct {
 /* Opens a folder that holds image.json and root.squashfs. It reads the manifest alone. */
 TvImage *tv_image_open(const char *folder, GError **error);
 
+/* Makes an image of a folder that holds root.squashfs. `settings` has the members env, user and
+ * workdir, and may have warm_up. */
+bool tv_image_seal(const char *folder, const json_t *settings, GError **error);
+
+/* Reads the whole image, and compares it with its manifest. */
+bool tv_image_verify(const char *folder, GError **error);
+
 void tv_image_free(TvImage *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvImage, tv_image_free)

@@ -5,9 +5,16 @@
 #include "image/image.h"
 #include "vm/kernel.h"
 
-/* Makes what is missing, and waits for another process that is already at it. Both appear whole
- * or not at all. */
+/* Whether this user can make the image here. The error holds the cure. */
+bool tv_setup_check_host(const char *cache, GError **error);
+
+/* Makes what is missing or damaged, and waits for another process that is already at it. Both
+ * appear whole or not at all. It reads all that is there, so keep it off the hot path. */
 bool tv_setup_run(const char *cache, const TvProgress *progress, GError **error);
+
+/* Makes tv_setup_run remove its draft and fail; false when it is not at work on one. Safe in a
+ * signal handler. */
+bool tv_setup_cancel(void);
 
 /* For a caller that must not wait: starts `toolvm setup` detached unless one is under way, and
  * returns a sentence on how far it is, or on why the last try failed. */

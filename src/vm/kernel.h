@@ -12,5 +12,11 @@ typedef struct {
 /* Opens a folder that holds kernel.json, vmlinux and modules/. It reads the manifest alone. */
 TvKernel *tv_kernel_open(const char *folder, GError **error);
 
+/* Makes a kernel of a folder that holds vmlinux and modules/. */
+bool tv_kernel_seal(const char *folder, GError **error);
+
+/* Reads the kernel and its modules, and compares them with the manifest. */
+bool tv_kernel_verify(const char *folder, GError **error);
+
 void tv_kernel_free(TvKernel *kernel);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvKernel, tv_kernel_free)

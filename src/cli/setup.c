@@ -1,0 +1,54 @@
+/* toolvm setup */
+#include "image/setup.h"
+#include "base/places.h"
+#include "cli/cli.h"
+
+#include <signal.h>
+
+static volatile sig_atomic_t interruption;
+
+static void die_of(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* A cancelled set-up takes a moment to remove its files. A second signal does not wait for that. */
+static void interrupt(int number)
+{
+    interruption = number;
+    if (!tv_setup_cancel())
+        die_of(number);
+}
+
+static void catch_unless_ignored(int number)
+{
+    if (signal(number, interrupt) == SIG_IGN)
+        signal(number, SIG_IGN);
+}
+
+int tv_cli_setup(int argc, char **argv)
+{
+    static const TvUsage USAGE = {
+        .synopsis = "setup",
+        .description = "Makes the default image and the guest's kernel from Debian's packages.\n"
+                       "What is already made is checked, and made again if it is damaged.",
+    };
+    int status = 0;
+    g_auto(GStrv) operands = tv_cli_parse(&USAGE, argc, argv, &status);
+    if (!operands)
+        return status;
+
+    catch_unless_ignored(SIGHUP);
+    catch_unless_ignored(SIGINT);
+    catch_unless_ignored(SIGTERM);
+    g_autofree char *cache = tv_place_cache();
+    g_autoptr(GError) error = NULL;
+    const bool made = tv_setup_run(cache, &tv_cli_progress, &error);
+    if (interruption)
+        die_of(interruption);
+    if (!made)
+        return tv_cli_fail(error);
+    tv_cli_say("The default image and the kernel are ready in %s", cache);
+    return 0;
+}

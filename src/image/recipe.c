@@ -1,0 +1,169 @@
+/* Runs the scripts in recipes/, each in namespaces of its own. */
+#include "image/recipe.h"
+
+#include "base/embed.h"
+#include "base/program.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <glib-unix.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+TV_EMBED(tv_recipe_debian, "src/image/recipes/debian.sh");
+TV_EMBED(tv_recipe_image, "src/image/recipes/image.sh");
+TV_EMBED(tv_recipe_kernel, "src/image/recipes/kernel.sh");
+
+#define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"
+#define WORK_FOLDER "/mnt"
+#define STEP_PREFIX "step: "
+#define QUOTE_MAX 300
+
+/* The host name is the image's, since packages write it into their files. */
+#define BWRAP                                                                                      \
+    "bwrap", "--unshare-all", "--share-net", "--unshare-user", "--uid", "0", "--gid", "0",         \
+        "--cap-add", "ALL", "--hostname", "sandbox", "--die-with-parent", "--new-session",         \
+        "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"
+
+typedef struct {
+    const char *sign; /* a pattern for a line of the output */
+    TvErrorCode code;
+    const char *advice;
+} Fault;
+
+/* Of several that show, the first is the cause of the others. */
+static const Fault FAULTS[] = {
+    {"No space left on device|Disk quota exceeded|enough free space", TV_ERROR_EXHAUSTED,
+     "the host's disk is full; free some space, or point $TOOLVM_CACHE at another disk"},
+    {"NO_PUBKEY|EXPKEYSIG|Missing key", TV_ERROR_HOST,
+     "no key on this host vouches for the mirror; install a debian-archive-keyring of 2023 or "
+     "later"},
+    {"^E: Failed to fetch", TV_ERROR_HOST,
+     "the Debian mirror cannot be used; check the network and apt's proxy, then try again"},
+    {"^(E|dpkg|tar|bwrap): ", TV_ERROR_HOST, "a step failed; try again"},
+    {".", TV_ERROR_HOST, "a step failed; try again"},
+};
+
+/* The line that best explains a failure, and the index of its fault. */
+typedef struct {
+    size_t fault;
+    char line[QUOTE_MAX];
+} Evidence;
+
+static _Atomic pid_t running;
+
+bool tv_recipe_cancel(void)
+{
+    const pid_t pid = atomic_exchange(&running, 0);
+    return pid > 0 && kill(pid, SIGKILL) == 0;
+}
+
+bool tv_recipe_check_host(GError **error)
+{
+    static const char *const PROGRAMS[] = {"bwrap", "mmdebstrap", "fakeroot", "tar2sqfs", "zstd"};
+    for (size_t i = 0; i < G_N_ELEMENTS(PROGRAMS); i++) {
+        g_autofree char *path = tv_program_find(PROGRAMS[i], error);
+        if (!path)
+            return false;
+    }
+    if (access(KEYRING, R_OK) < 0)
+        return tv_fail(
+            error, TV_ERROR_HOST,
+            "Debian's keys are missing; run `sudo apt-get install debian-archive-keyring`");
+
+    g_autoptr(GError) refusal = NULL;
+    const char *const probe[] = {BWRAP, "/bin/mount", "--rbind", "/proc", WORK_FOLDER, NULL};
+    if (tv_program_run(probe, NULL, &refusal))
+        return true;
+    const bool restricted =
+        access("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", F_OK) == 0;
+    return tv_fail(error, TV_ERROR_HOST, "set-up needs user namespaces (%s); %s", refusal->message,
+                   restricted ? "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+                              : "see that `sysctl user.max_user_namespaces` is above 0, and that "
+                                "a container around toolvm allows them");
+}
+
+/* Nothing else of the caller's may reach the packages' scripts. */
+static GStrv recipe_environment(void)
+{
+    static const char *const KEPT[] = {"http_proxy", "https_proxy", "no_proxy", "APT_CONFIG"};
+    GStrv env = g_strdupv((char **)(const char *[]){"PATH=" TV_PROGRAM_PATH, "LC_ALL=C.UTF-8",
+                                                    "TMPDIR=" WORK_FOLDER, NULL});
+    for (size_t i = 0; i < G_N_ELEMENTS(KEPT); i++)
+        if (g_getenv(KEPT[i]))
+            env = g_environ_setenv(env, KEPT[i], g_getenv(KEPT[i]), true);
+    return env;
+}
+
+static void weigh(Evidence *evidence, const char *line)
+{
+    for (size_t i = 0; i <= evidence->fault; i++) {
+        if (!g_regex_match_simple(FAULTS[i].sign, line, G_REGEX_RAW, 0))
+            continue;
+        /* A known fault shows best in its first line, an unknown one in the last. */
+        if (i < evidence->fault || i == G_N_ELEMENTS(FAULTS) - 1)
+            g_strlcpy(evidence->line, line, sizeof evidence->line);
+        evidence->fault = i;
+        return;
+    }
+}
+
+/* Returns once every process in the namespace has ended. */
+static Evidence follow(int output, const TvProgress *progress)
+{
+    Evidence evidence = {.fault = G_N_ELEMENTS(FAULTS) - 1};
+    g_autoptr(GIOChannel) channel = g_io_channel_unix_new(output);
+    g_io_channel_set_encoding(channel, NULL, NULL);
+    g_autoptr(GString) line = g_string_new(NULL);
+    while (g_io_channel_read_line_string(channel, line, NULL, NULL) == G_IO_STATUS_NORMAL) {
+        const char *text = g_strstrip(line->str);
+        if (g_str_has_prefix(text, STEP_PREFIX))
+            tv_progress(progress, "%s", text + strlen(STEP_PREFIX));
+        else
+            weigh(&evidence, text);
+    }
+    return evidence;
+}
+
+static bool start(TvRecipe recipe, const char *folder, GPid *pid, int *output, GError **error)
+{
+    g_autofree char *bwrap = tv_program_find("bwrap", error);
+    g_autofree char *script = g_strconcat(
+        tv_recipe_debian, recipe == TV_RECIPE_KERNEL ? tv_recipe_kernel : tv_recipe_image, NULL);
+    g_auto(GStrv) env = recipe_environment();
+    g_autofd int writer = -1;
+    int ends[2];
+    if (!bwrap || !g_unix_open_pipe(ends, FD_CLOEXEC, error))
+        return false;
+    *output = ends[0];
+    writer = ends[1];
+
+    const char *const argv[] = {bwrap,       BWRAP,       "--bind", folder, WORK_FOLDER, "--chdir",
+                                WORK_FOLDER, "/bin/bash", "-c",     script, "recipe",    NULL};
+    return g_spawn_async_with_fds(NULL, (char **)argv, env,
+                                  G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
+                                  NULL, pid, -1, writer, writer, error);
+}
+
+bool tv_recipe_run(TvRecipe recipe, const char *folder, const TvProgress *progress, GError **error)
+{
+    GPid pid = 0;
+    g_autofd int output = -1;
+    if (!start(recipe, folder, &pid, &output, error))
+        return false;
+
+    running = pid;
+    const Evidence evidence = follow(output, progress);
+    const bool cancelled = atomic_exchange(&running, 0) == 0;
+    int status = -1;
+    waitpid(pid, &status, 0);
+    if (cancelled)
+        return tv_fail(error, TV_ERROR_CANCELLED, "it was interrupted");
+    if (status == 0)
+        return true;
+
+    const Fault *fault = &FAULTS[evidence.fault];
+    g_autofree char *quote = tv_text_printable(evidence.line, QUOTE_MAX);
+    return tv_fail(error, fault->code, "%s (%s)", fault->advice, quote);
+}
