@@ -26,6 +26,21 @@ static void append_string(GString *out, const char *text, size_t size)
     g_string_append_c(out, '"');
 }
 
+/* Writes "D.DDDe+X" with `count` digits, and tells whether that reads back as the same double. */
+static bool spell(double number, int count, char text[static G_ASCII_DTOSTR_BUF_SIZE])
+{
+    char format[8];
+    g_snprintf(format, sizeof format, "%%#.%de", count - 1);
+    g_ascii_formatd(text, G_ASCII_DTOSTR_BUF_SIZE, format, number);
+    const double nearest = g_ascii_strtod(text, NULL);
+    char *last = count > 1 ? text + count : text;
+    if (nearest >= number || *last == '9')
+        return nearest == number;
+    /* Doubles lie twice as far apart above a power of two, so rounding up may fit there too. */
+    ++*last;
+    return g_ascii_strtod(text, NULL) == number;
+}
+
 /* ECMAScript's Number::toString: the fewest digits that read back as the same double. */
 static void append_number(GString *out, double number)
 {
@@ -36,12 +51,9 @@ static void append_number(GString *out, double number)
     number = fabs(number);
 
     char text[G_ASCII_DTOSTR_BUF_SIZE];
-    int count = 0;
-    do {
-        char format[8];
-        g_snprintf(format, sizeof format, "%%#.%de", count++);
-        g_ascii_formatd(text, sizeof text, format, number);
-    } while (g_ascii_strtod(text, NULL) != number);
+    int count = 1;
+    while (!spell(number, count, text))
+        count++;
 
     const int point = (int)strtol(strchr(text, 'e') + 1, NULL, 10) + 1;
     text[1] = text[0];
