@@ -147,8 +147,9 @@ static bool set_aside(TvAudit *audit, size_t size, GError **error)
         return false;
 
     g_autofree char *name = g_path_get_basename(path);
-    g_autoptr(json_t) envelope = json_pack("{ss s{ss sI ss}}", "phase", "recovery", "torn", "file",
-                                           name, "bytes", (json_int_t)size, "digest", digest.hex);
+    g_autoptr(json_t) envelope =
+        json_pack("{ss s{ss sI ss}}", "phase", TV_AUDIT_PHASE_RECOVERY, "torn", "file", name,
+                  "bytes", (json_int_t)size, "digest", digest.hex);
     if (ftruncate(audit->fd, audit->size) < 0)
         return tv_fail_errno(error, "cannot mend the audit log %s", audit->path);
     return tv_audit_append(audit, envelope, NULL, 0, error) > 0;

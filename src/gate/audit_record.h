@@ -8,6 +8,9 @@
 #define TV_AUDIT_VERSION 1
 #define TV_AUDIT_LINE_MAX (1 << 20) /* with its newline */
 
+/* The phase of the record that the log writes about a torn line of its own. */
+#define TV_AUDIT_PHASE_RECOVERY "recovery"
+
 /* A place in the chain: a record's number and hash. */
 typedef struct {
     int64_t seq;
