@@ -1,0 +1,114 @@
+/* MCP over a pair of descriptors, one message to a line. */
+#include "doors/mcp/stdio.h"
+
+#include "doors/mcp/session.h"
+#include "proto/lines.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#define READ_SIZE 65536
+
+typedef struct {
+    TvMcpSession *session;
+    int output;
+    GMutex output_lock;
+    int output_errno;     /* of the first write that failed */
+    int output_failed_fd; /* wakes the reader when another thread's write fails */
+} Connection;
+
+/* A client may hand over a descriptor that does not block. */
+static bool write_all(int fd, const char *bytes, size_t size)
+{
+    while (size > 0) {
+        const ssize_t written = write(fd, bytes, size);
+        if (written >= 0) {
+            bytes += written;
+            size -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void send_line(const char *message, void *data)
+{
+    Connection *connection = data;
+    g_autofree char *line = g_strconcat(message, "\n", NULL);
+    TV_LOCKED(&connection->output_lock);
+    if (connection->output_errno == 0 && !write_all(connection->output, line, strlen(line))) {
+        connection->output_errno = errno;
+        eventfd_write(connection->output_failed_fd, 1);
+    }
+}
+
+static void receive_line(TvSpan line, bool too_long, void *data)
+{
+    Connection *connection = data;
+    const TvMcpOutlet outlet = {send_line, connection};
+    if (too_long)
+        tv_mcp_session_refuse_too_long(connection->session, line, outlet);
+    else
+        tv_mcp_session_receive(connection->session, line, outlet);
+}
+
+static bool means_client_left(int code)
+{
+    return code == EPIPE || code == ECONNRESET;
+}
+
+/* Reads until the input ends, or nobody is left to read the output. */
+static bool read_lines(Connection *connection, int input, GError **error)
+{
+    g_autoptr(TvLines) lines = tv_lines_new(TV_MCP_MESSAGE_MAX, receive_line, connection);
+    g_autofree char *buffer = g_malloc(READ_SIZE);
+    for (;;) {
+        struct pollfd watched[] = {
+            {.fd = input, .events = POLLIN},
+            {.fd = connection->output},
+            {.fd = connection->output_failed_fd, .events = POLLIN},
+        };
+        if (TEMP_FAILURE_RETRY(poll(watched, G_N_ELEMENTS(watched), -1)) < 0)
+            return tv_fail_errno(error, "cannot wait for the MCP client");
+        if (watched[1].revents || watched[2].revents)
+            return true;
+
+        const ssize_t size = read(input, buffer, READ_SIZE);
+        if (size > 0) {
+            tv_lines_feed(lines, buffer, (size_t)size);
+        } else if (size == 0 || means_client_left(errno)) {
+            tv_lines_finish(lines);
+            return true;
+        } else if (errno != EAGAIN && errno != EINTR) {
+            return tv_fail_errno(error, "cannot read from the MCP client");
+        }
+    }
+}
+
+bool tv_mcp_serve_stdio(const TvMcpBackend *backend, int input, int output, GError **error)
+{
+    g_autofd int output_failed_fd = eventfd(0, EFD_CLOEXEC);
+    if (output_failed_fd < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+        return tv_fail_errno(error, "cannot serve MCP");
+
+    Connection connection = {
+        .session = tv_mcp_session_new(backend),
+        .output = output,
+        .output_failed_fd = output_failed_fd,
+    };
+    g_mutex_init(&connection.output_lock);
+    const bool read_well = read_lines(&connection, input, error);
+    tv_mcp_session_free(connection.session);
+    g_mutex_clear(&connection.output_lock);
+
+    if (!read_well)
+        return false;
+    errno = connection.output_errno;
+    return errno == 0 || means_client_left(errno) ||
+           tv_fail_errno(error, "cannot write to the MCP client");
+}

@@ -1,0 +1,20 @@
+/* Operations as a model sees them: MCP tools and their results. */
+#pragma once
+
+#include "doors/mcp/backend.h"
+
+/* What a model should know before its first call. */
+extern const char tv_mcp_instructions[];
+
+/* An array of the tools, in the backend's order. */
+json_t *tv_mcp_tools_list(const TvMcpBackend *backend);
+
+/* NULL for a name that is unknown, or is the operator's alone. */
+const TvOperation *tv_mcp_tools_find(const TvMcpBackend *backend, const char *name);
+
+/* Takes the member `images` out of `outcome`, an array of {mime_type, data} that goes out as
+ * image content and so has no place among the operation's `results`. */
+json_t *tv_mcp_tool_result(const TvOperation *operation, json_t *outcome);
+
+/* The result of a call that could not be carried out. */
+json_t *tv_mcp_tool_failure(const GError *error);

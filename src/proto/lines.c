@@ -1,0 +1,84 @@
+/* Cuts a stream into JSON texts, one to a line, in bounded memory. */
+#include "proto/lines.h"
+
+#include <string.h>
+
+#define OUTLINE_MAX 4096
+#define BOM "\xef\xbb\xbf"
+
+struct TvLines {
+    size_t limit;
+    TvLineHandler *handle;
+    void *data;
+    GString *line;
+    bool too_long; /* `line` then holds the outline, and `nesting` follows the input */
+    TvNesting nesting;
+};
+
+TvLines *tv_lines_new(size_t limit, TvLineHandler *handle, void *data)
+{
+    TvLines *lines = g_new(TvLines, 1);
+    *lines = (TvLines){.limit = limit, .handle = handle, .data = data, .line = g_string_new(NULL)};
+    return lines;
+}
+
+void tv_lines_free(TvLines *lines)
+{
+    g_string_free(lines->line, true);
+    g_free(lines);
+}
+
+/* A fresh buffer for each line, so that one large message does not keep its memory. */
+static GString *take_line(TvLines *lines)
+{
+    GString *line = lines->line;
+    lines->line = g_string_new(NULL);
+    return line;
+}
+
+static void extend_outline(TvLines *lines, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size && lines->line->len < OUTLINE_MAX; i++) {
+        const size_t depth_before = lines->nesting.depth;
+        tv_nesting_step(&lines->nesting, bytes[i]);
+        if (MIN(depth_before, lines->nesting.depth) <= 1)
+            g_string_append_c(lines->line, bytes[i]);
+    }
+}
+
+static void extend_line(TvLines *lines, const char *bytes, size_t size)
+{
+    if (!lines->too_long && size > lines->limit - lines->line->len) {
+        g_autoptr(GString) start = take_line(lines);
+        lines->too_long = true;
+        lines->nesting = (TvNesting){0};
+        extend_outline(lines, start->str, start->len);
+    }
+    if (lines->too_long)
+        extend_outline(lines, bytes, size);
+    else
+        g_string_append_len(lines->line, bytes, (gssize)size);
+}
+
+void tv_lines_feed(TvLines *lines, const char *bytes, size_t size)
+{
+    const char *end = bytes + size;
+    while (bytes < end) {
+        const char *feed = memchr(bytes, '\n', (size_t)(end - bytes));
+        extend_line(lines, bytes, (size_t)((feed ? feed : end) - bytes));
+        if (!feed)
+            return;
+        tv_lines_finish(lines);
+        bytes = feed + 1;
+    }
+}
+
+void tv_lines_finish(TvLines *lines)
+{
+    g_autoptr(GString) line = take_line(lines);
+    const size_t start = strncmp(line->str, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+    const TvSpan text = tv_span_trim((TvSpan){line->str + start, line->len - start});
+    if (text.size > 0)
+        lines->handle(text, lines->too_long, lines->data);
+    lines->too_long = false;
+}
