@@ -18,6 +18,7 @@ typedef struct {
     TvYaml *yaml;
     yaml_parser_t *parser;
     const char *bytes;
+    size_t size;
 } Reader;
 
 static char *describe(const TvYaml *yaml, yaml_mark_t mark)
@@ -64,6 +65,11 @@ static bool refuse_syntax(const Reader *reader, GError **error)
                                parser->context_mark.line + 1);
     g_string_prepend(complaint, "not valid YAML: ");
     g_string_append(complaint, "; check the indentation, and quote values that hold punctuation");
+    /* Text pasted from a web page holds these, and they look like spaces. */
+    const char *unseen = memmem(reader->bytes, reader->size, "\u00a0", strlen("\u00a0"));
+    if (unseen)
+        g_string_append_printf(complaint, "; line %zu has a no-break space, so retype its spaces",
+                               mark_at(reader->bytes, (size_t)(unseen - reader->bytes)).line + 1);
     return refuse(reader, parser->problem_mark, complaint->str, error);
 }
 
@@ -213,7 +219,7 @@ TvYaml *tv_yaml_parse(const char *name, GBytes *content, GError **error)
     g_auto(yaml_parser_t) parser = {0};
     if (!yaml_parser_initialize(&parser))
         g_error("out of memory");
-    const Reader reader = {yaml, &parser, bytes ? bytes : ""};
+    const Reader reader = {yaml, &parser, bytes ? bytes : "", size};
     yaml_parser_set_input_string(&parser, (const unsigned char *)reader.bytes, size);
     return read_stream(&reader, error) ? g_steal_pointer(&yaml) : NULL;
 }
