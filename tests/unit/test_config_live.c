@@ -1,6 +1,8 @@
 /* Edits to a config file that is in use. */
 #include "scratch.h"
 
+#include <sys/mman.h>
+
 #include "config/live.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvLiveConfigs, tv_live_configs_free)
@@ -30,6 +32,23 @@ static void quick_edits_of_one_size_are_all_seen(void **state G_GNUC_UNUSED)
     }
     assert_int_equal(unlink(path), 0);
     assert_pool(configs, path, 2, NULL);
+}
+
+/* Writes to a mapped page leave stat as it was, as two edits in one tick of the clock do. */
+static void an_edit_that_stat_misses_is_seen(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(TvDraft) folder = scratch_new();
+    g_autofree char *path = g_build_filename(folder, "config.yaml", NULL);
+    g_autoptr(TvLiveConfigs) configs = tv_live_configs_new();
+    scratch_write(path, "pool: 0");
+    g_autofd int fd = tv_file_open(path, O_RDWR, NULL);
+    char *text = mmap(NULL, 7, PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_ptr_not_equal(text, MAP_FAILED);
+    for (int pool = 1; pool <= 3; pool++) {
+        text[6] = (char)('0' + pool);
+        assert_pool(configs, path, pool, NULL);
+    }
+    munmap(text, 7);
 }
 
 static void an_old_file_edited_with_its_time_put_back_is_seen(void **state G_GNUC_UNUSED)
@@ -79,6 +98,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quick_edits_of_one_size_are_all_seen),
+        cmocka_unit_test(an_edit_that_stat_misses_is_seen),
         cmocka_unit_test(an_old_file_edited_with_its_time_put_back_is_seen),
         cmocka_unit_test(a_broken_edit_keeps_the_last_good_config_of_that_file),
     };
