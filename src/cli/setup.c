@@ -17,7 +17,7 @@ static void die_of(int number)
 static void interrupt(int number)
 {
     interruption = number;
-    if (!tv_setup_cancel())
+    if (!tv_setup_cancel()) // NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe
         die_of(number);
 }
 

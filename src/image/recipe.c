@@ -7,8 +7,10 @@
 
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 TV_EMBED(tv_recipe_debian, "src/image/recipes/debian.sh");
@@ -17,6 +19,7 @@ TV_EMBED(tv_recipe_kernel, "src/image/recipes/kernel.sh");
 
 #define KEYRING "/usr/share/keyrings/debian-archive-keyring.gpg"
 #define WORK_FOLDER "/mnt"
+#define FILTER_FD 3
 #define STEP_PREFIX "step: "
 #define QUOTE_MAX 300
 
@@ -41,7 +44,7 @@ static const Fault FAULTS[] = {
      "later"},
     {"^E: Failed to fetch", TV_ERROR_HOST,
      "the Debian mirror cannot be used; check the network and apt's proxy, then try again"},
-    {"^(E|dpkg|tar|bwrap): ", TV_ERROR_HOST, "a step failed; try again"},
+    {"^(E: |dpkg: error|tar: |bwrap: )", TV_ERROR_HOST, "a step failed; try again"},
     {".", TV_ERROR_HOST, "a step failed; try again"},
 };
 
@@ -126,24 +129,46 @@ static Evidence follow(int output, const TvProgress *progress)
     return evidence;
 }
 
+/* A seccomp program under which chown succeeds and does nothing. Packages call it, and the kernel
+ * would refuse every owner but the namespace's one user. */
+static int idle_chown_filter(GError **error)
+{
+    static const int CALLS[] = {SCMP_SYS(chown), SCMP_SYS(fchown), SCMP_SYS(lchown),
+                                SCMP_SYS(fchownat)};
+    g_autofd int fd = memfd_create("filter", MFD_CLOEXEC);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    bool made = fd >= 0 && filter;
+    for (size_t i = 0; made && i < G_N_ELEMENTS(CALLS); i++)
+        made = seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), CALLS[i], 0) == 0;
+    made = made && seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0;
+    seccomp_release(filter);
+    if (made)
+        return g_steal_fd(&fd);
+    tv_set_errno(error, "cannot make a seccomp filter");
+    return -1;
+}
+
 static bool start(TvRecipe recipe, const char *folder, GPid *pid, int *output, GError **error)
 {
     g_autofree char *bwrap = tv_program_find("bwrap", error);
+    g_autofd int filter = bwrap ? idle_chown_filter(error) : -1;
+    int ends[2];
+    if (filter < 0 || !g_unix_open_pipe(ends, FD_CLOEXEC, error))
+        return false;
+    *output = ends[0];
+    g_autofd int writer = ends[1];
+
     g_autofree char *script = g_strconcat(
         tv_recipe_debian, recipe == TV_RECIPE_KERNEL ? tv_recipe_kernel : tv_recipe_image, NULL);
     g_auto(GStrv) env = recipe_environment();
-    g_autofd int writer = -1;
-    int ends[2];
-    if (!bwrap || !g_unix_open_pipe(ends, FD_CLOEXEC, error))
-        return false;
-    *output = ends[0];
-    writer = ends[1];
-
-    const char *const argv[] = {bwrap,       BWRAP,       "--bind", folder, WORK_FOLDER, "--chdir",
-                                WORK_FOLDER, "/bin/bash", "-c",     script, "recipe",    NULL};
-    return g_spawn_async_with_fds(NULL, (char **)argv, env,
-                                  G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
-                                  NULL, pid, -1, writer, writer, error);
+    const char *const argv[] = {bwrap,       BWRAP,       "--seccomp", G_STRINGIFY(FILTER_FD),
+                                "--bind",    folder,      WORK_FOLDER, "--chdir",
+                                WORK_FOLDER, "/bin/bash", "-c",        script,
+                                "recipe",    NULL};
+    return g_spawn_async_with_pipes_and_fds(NULL, argv, (const char *const *)env,
+                                            G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD,
+                                            NULL, NULL, -1, writer, writer, &filter,
+                                            &(int){FILTER_FD}, 1, pid, NULL, NULL, NULL, error);
 }
 
 bool tv_recipe_run(TvRecipe recipe, const char *folder, const TvProgress *progress, GError **error)

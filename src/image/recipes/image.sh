@@ -1,28 +1,15 @@
 # shellcheck shell=bash
 # Installs the default image's packages into a tree, and packs it as out/root.squashfs.
 #
-# The namespace has one user, so no file can be given to another. fakeroot remembers the owners
-# instead, and that is why neither root nor a range in /etc/subuid is needed.
+# The namespace has one user, so that neither root nor a range in /etc/subuid is needed. In it chown
+# does nothing, and the few files that have another owner get it when the tree is packed.
 
 readonly PACKAGES=(
-    bash sudo procps psmisc less vim-tiny file jq patch ripgrep bzip2 xz-utils zip unzip
+    bash sudo mount procps psmisc less vim-tiny file jq patch ripgrep bzip2 xz-utils zip unzip
     ca-certificates netbase curl git openssh-client
     python3 python3-pip python3-venv python3-dev python-is-python3 nodejs npm
     gcc g++ make libc6-dev pkgconf
 )
-
-# Programs in the tree need the devices, and fakeroot's library at the path that it has outside.
-enter_tree() {
-    mkdir -p "$1/dev" "$1/proc" "$1${LD_PRELOAD%/*}"
-    mount --rbind /dev "$1/dev"
-    mount --rbind /proc "$1/proc"
-    cp "$LD_PRELOAD" "$1$LD_PRELOAD"
-}
-
-leave_tree() {
-    umount --lazy "$1"/{dev,proc}
-    rm "$1$LD_PRELOAD"
-}
 
 add_user() {
     chroot "$1" useradd --uid 1000 --user-group --create-home --shell /bin/bash user
@@ -41,7 +28,7 @@ forget_host() {
     echo sandbox >"$1/etc/hostname"
     printf '%s\n' '127.0.0.1 localhost' '127.0.1.1 sandbox' '::1 localhost ip6-localhost' \
         >"$1/etc/hosts"
-    rm -rf "$1"/etc/{resolv.conf,apt/sources.list,apt/sources.list.d/*} "$1"/dev/*
+    rm -f "$1"/etc/{resolv.conf,apt/sources.list.d/*,apt/apt.conf.d/99mmdebstrap}
     find "$1/var/log" -type f -delete
     : >"$1/etc/resolv.conf"
     cat >"$1/etc/apt/sources.list" <<END
@@ -51,33 +38,40 @@ deb $PUBLIC_SECURITY_MIRROR $SUITE-security main
 END
 }
 
-make_image() {
-    set -euo pipefail
-    cp "$(ldd /bin/true | grep -o '/[^ ]*/libfakeroot[^ ]*')" libfakeroot.so
-    export LD_PRELOAD=$PWD/libfakeroot.so
-    unset LD_LIBRARY_PATH
-
-    step "Downloading and installing Debian's base system"
-    # shellcheck disable=SC2016 # mmdebstrap gives each hook the tree as $1
-    mmdebstrap --mode=root --variant=apt --verbose --skip=chroot/mount \
-        --include="${PACKAGES[*]}" --aptopt="$PWD/apt.conf" \
-        --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/info/*' \
-        --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' \
-        --dpkgopt='path-include=/usr/share/doc/*/copyright' \
-        --dpkgopt='path-include=/usr/share/man/man[1-8]' --dpkgopt=force-unsafe-io \
-        --extract-hook="$(declare -f enter_tree)"'; enter_tree "$1"' \
-        --essential-hook='echo "step: Downloading and installing Python, Node, gcc and the rest"' \
-        "$SUITE" tree - <sources.list
-
-    step "Packing the image"
-    add_user tree
-    add_comforts tree
-    leave_tree tree
-    forget_host tree
-    rm -f tree/etc/apt/apt.conf.d/99mmdebstrap
-    mkdir out
-    tar --create --directory=tree --numeric-owner --sort=name . |
-        tar2sqfs --quiet --no-skip --compressor lz4 --block-size 32K out/root.squashfs
+# Runs under fakeroot, which shows tar the owners that the tree cannot hold.
+pack_tree() {
+    chown -R 1000:1000 tree/home/user
+    while read -r group files; do
+        gid=$(grep "^$group:" tree/etc/group | cut -d: -f3)
+        for file in $files; do
+            chgrp "$gid" "tree/$file"
+        done
+    done <<END
+mail var/mail
+shadow etc/shadow etc/shadow- etc/gshadow etc/gshadow-
+shadow usr/bin/chage usr/bin/expiry usr/sbin/unix_chkpwd
+_ssh usr/bin/ssh-agent
+END
+    tar --create --directory=tree --numeric-owner --sort=name .
 }
 
-FAKEROOTDONTTRYCHOWN=1 fakeroot bash -c "$(declare -p SUITE PACKAGES "${!PUBLIC_@}"; declare -f); make_image"
+step "Downloading and installing Debian's base system"
+# shellcheck disable=SC2016 # mmdebstrap gives each hook the tree as $1
+mmdebstrap --mode=root --variant=apt --verbose --skip=chroot/mount \
+    --include="${PACKAGES[*]}" --aptopt="$PWD/apt.conf" \
+    --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-include=/usr/share/man/man[1-8]' \
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
+    --dpkgopt='path-exclude=/usr/share/info/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --dpkgopt=force-unsafe-io \
+    --extract-hook='mount --rbind /dev "$1/dev" && mount --rbind /proc "$1/proc"' \
+    --essential-hook='echo "step: Downloading and installing Python, Node, gcc and the rest"' \
+    "$SUITE" tree - <sources.list
+add_user tree
+add_comforts tree
+umount --lazy tree/dev tree/proc
+forget_host tree
+
+step "Packing the image"
+mkdir out
+fakeroot bash -ec "$(declare -f pack_tree); pack_tree" |
+    tar2sqfs --quiet --no-skip --compressor lz4 --block-size 32K out/root.squashfs
