@@ -1,0 +1,52 @@
+# Short names for the usual jobs; CMake does the building.
+# `make test SANITIZE=1` runs the tests under ASan and UBSan.
+
+PREFIX ?= /usr/local
+BUILD = $(if $(filter 1,$(SANITIZE)),build-sanitize,build)
+CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING \
+	-DTOOLVM_SANITIZE=$(if $(filter 1,$(SANITIZE)),ON,OFF)
+COMPILE = cmake --build $(BUILD) --parallel $(shell nproc)
+WITH_NODE = TOOLVM="$(CURDIR)/$(BUILD)/toolvm" scripts/with-node
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test bench lint install clean
+.NOTPARALLEL:
+
+all:
+	$(CONFIGURE)
+	$(COMPILE) --target toolvm
+
+demo:
+	scripts/install-packages demo
+	$(MAKE) all
+	$(BUILD)/toolvm setup
+	$(WITH_NODE) 18 node examples/demo.mjs
+
+test:
+	scripts/install-packages test
+	$(CONFIGURE) -DTOOLVM_TESTS=ON
+	$(COMPILE)
+	$(BUILD)/toolvm setup
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
+	$(WITH_NODE) 22.19 node --test --test-concurrency=2 tests/e2e/*.test.mjs
+
+bench: override SANITIZE = 0
+bench:
+	scripts/install-packages bench
+	$(CONFIGURE) -DTOOLVM_TESTS=ON
+	$(COMPILE) --target toolvm toolvm-bench
+	$(BUILD)/toolvm setup
+	TOOLVM_BENCH="$(CURDIR)/$(BUILD)/bench/toolvm-bench" $(WITH_NODE) 22.19 node bench/run.mjs
+
+lint:
+	scripts/install-packages lint
+	$(CONFIGURE) -DTOOLVM_TESTS=ON
+	scripts/lint $(BUILD)
+	$(WITH_NODE) 22.19 npm run --silent lint
+	$(WITH_NODE) 22.19 npm run --silent typecheck
+
+install: all
+	DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build build-sanitize node_modules
