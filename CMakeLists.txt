@@ -37,6 +37,10 @@ target_include_directories(toolvm_core PUBLIC src .)
 target_compile_options(toolvm_core PRIVATE -Wa,-I${CMAKE_SOURCE_DIR},-I${CMAKE_BINARY_DIR})
 target_link_libraries(toolvm_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
+add_subdirectory(guest)
+add_dependencies(toolvm_core guest_agent)
+set_source_files_properties(src/vm/initrd.c PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/agent)
+
 add_executable(toolvm src/cli/main.c)
 target_link_libraries(toolvm PRIVATE toolvm_core)
 install(TARGETS toolvm)

@@ -1,0 +1,32 @@
+/* The requests that the agent serves. docs/frames.md gives their fields. */
+#pragma once
+
+#include "wire/fault.h"
+
+typedef struct {
+    TvStream *stream;
+    const TvMessage *request;
+    TvMessage *result; /* sent when the service returns true */
+    TvFault fault;     /* sent otherwise */
+} TvJob;
+
+/* Each runs on a thread of its own. */
+typedef bool TvService(TvJob *job);
+
+TvService tv_serve_hello;
+TvService tv_serve_settle;
+TvService tv_serve_exec;
+TvService tv_serve_read;
+TvService tv_serve_write;
+TvService tv_serve_list;
+TvService tv_serve_copy_in;
+TvService tv_serve_copy_out;
+
+/* Sends the result now, for a service that has more to do. The stream and request are then gone. */
+void tv_job_finish(TvJob *job);
+
+/* A field that the request must have. */
+bool tv_job_text(TvJob *job, const char *key, const char **value);
+
+/* Runs a function on a new, detached thread. False with errno set. */
+bool tv_thread_start(void *(*run)(void *), void *data);

@@ -1,0 +1,151 @@
+/* Runs a command, and carries its input and output over the stream. */
+#include "guest/child.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* How long descendants that hold the output open may still print, once the command has exited. */
+#define DRAIN_MS 200
+
+/* A terminal cannot tell how much it holds. */
+#define TERMINAL_BUFFER (68 * 1024)
+
+enum {
+    EXIT_SLOT = 3,
+    STREAM_SLOT,
+    SLOT_COUNT
+};
+
+typedef struct {
+    TvStream *stream;
+    TvChild child;
+    TvMessage *input; /* being written to the command */
+    size_t input_written;
+    int64_t kill_at;
+    bool timed_out;
+    int64_t drained_at;
+    int owed[3]; /* printed before the exit, and so delivered however slow the reader is */
+} Command;
+
+static void feed_input(Command *command)
+{
+    int *fd = &command->child.ends[STDIN_FILENO];
+    while (command->input ||
+           (tv_stream_take(command->stream, &command->input) == TV_FLOW_OK && command->input)) {
+        const size_t left = command->input->head.size - command->input_written;
+        const ssize_t count =
+            *fd < 0 ? 0 : write(*fd, command->input->bytes + command->input_written, left);
+        if (count < 0 && errno == EAGAIN)
+            return;
+        if (count > 0 && (size_t)count < left) {
+            command->input_written += (size_t)count;
+            continue;
+        }
+        if (count <= 0)
+            tv_child_end_input(&command->child);
+        tv_message_clear(&command->input);
+        command->input_written = 0;
+    }
+}
+
+static void forward_output(Command *command, TvLane lane)
+{
+    TV_AUTO_MESSAGE chunk = tv_message_read(lane, command->child.ends[lane]);
+    if (chunk && chunk->head.size > 0) {
+        command->owed[lane] -= command->owed[lane] > 0 ? (int)chunk->head.size : 0;
+        tv_stream_send(command->stream, tv_message_steal(&chunk));
+    } else if (chunk || errno != EAGAIN) {
+        tv_fd_clear(&command->child.ends[lane]);
+    }
+}
+
+static void note_exit(Command *command)
+{
+    tv_child_wait(&command->child);
+    command->kill_at = 0;
+    command->drained_at = tv_clock_ms() + DRAIN_MS;
+    for (int lane = TV_LANE_STDOUT; lane <= TV_LANE_STDERR; lane++)
+        if (command->child.on_terminal)
+            command->owed[lane] = TERMINAL_BUFFER;
+        else if (command->child.ends[lane] >= 0)
+            ioctl(command->child.ends[lane], FIONREAD, &command->owed[lane]);
+}
+
+static bool is_over(const Command *command)
+{
+    if (command->child.exit_fd >= 0)
+        return false;
+    for (int lane = TV_LANE_STDOUT; lane <= TV_LANE_STDERR; lane++) {
+        struct pollfd output = {command->child.ends[lane], POLLIN};
+        if (output.fd >= 0 && (tv_clock_ms() < command->drained_at ||
+                               (command->owed[lane] > 0 && poll(&output, 1, 0) > 0)))
+            return false;
+    }
+    return true;
+}
+
+static int64_t next_alarm(const Command *command)
+{
+    return tv_clock_ms() < command->drained_at ? command->drained_at : command->kill_at;
+}
+
+/* False when the host has lost interest. */
+static bool step(Command *command)
+{
+    TvChild *child = &command->child;
+    struct pollfd fds[SLOT_COUNT + 1] = {[STREAM_SLOT] = tv_stream_watch(command->stream)};
+    if (tv_stream_state(command->stream) != TV_FLOW_OK)
+        return false;
+    for (TvMessage *control = NULL; (control = tv_stream_take_control(command->stream));
+         tv_message_clear(&control))
+        tv_child_control(child, control);
+    feed_input(command);
+
+    const TvWait wait = {.deadline_ms = next_alarm(command), .cancel_fd = -1};
+    if (is_over(command))
+        return true;
+    const bool room = tv_stream_has_room(command->stream);
+    fds[TV_LANE_STDIN] = (struct pollfd){command->input ? child->ends[0] : -1, POLLOUT};
+    fds[TV_LANE_STDOUT] = (struct pollfd){room ? child->ends[1] : -1, POLLIN};
+    fds[TV_LANE_STDERR] = (struct pollfd){room ? child->ends[2] : -1, POLLIN};
+    fds[EXIT_SLOT] = (struct pollfd){child->exit_fd, POLLIN};
+    if (tv_wait_poll(&wait, fds, SLOT_COUNT) == TV_FLOW_TIMED_OUT && command->kill_at) {
+        tv_cgroup_kill(&child->group);
+        command->kill_at = 0;
+        command->timed_out = true;
+    }
+
+    for (int lane = TV_LANE_STDOUT; lane <= TV_LANE_STDERR; lane++)
+        if (fds[lane].revents && tv_stream_has_room(command->stream))
+            forward_output(command, lane);
+    if (fds[EXIT_SLOT].revents)
+        note_exit(command);
+    return true;
+}
+
+bool tv_serve_exec(TvJob *job)
+{
+    Command command = {.stream = job->stream};
+    if (!tv_child_start(job, &command.child))
+        return false;
+    const int64_t timeout = tv_message_number(job->request, "timeout_ms", 0);
+    command.kill_at = timeout ? tv_clock_ms() + timeout : 0;
+    if (!tv_message_number(job->request, "input", 0))
+        tv_child_end_input(&command.child);
+
+    bool wanted = true;
+    while (wanted && !is_over(&command))
+        wanted = step(&command);
+    if (!wanted)
+        tv_cgroup_kill(&command.child.group);
+    tv_child_wait(&command.child);
+    tv_message_clear(&command.input);
+
+    tv_child_describe(&command.child, &job->result);
+    tv_message_add_number(&job->result, "timed_out", command.timed_out);
+    tv_message_add_number(&job->result, "ok", 1);
+    tv_job_finish(job);
+    tv_child_abandon(&command.child);
+    return true;
+}

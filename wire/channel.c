@@ -1,0 +1,150 @@
+/* A channel's life, and its way out: whoever sends writes at once, as far as the descriptor takes
+ * it, and tv_channel_run writes the rest. So no sender ever waits for the peer here. */
+#include "wire/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* Only a peer that has stopped reading lets this much pile up. */
+#define BACKLOG_MAX ((size_t)32 * 1024 * 1024)
+
+TvChannel *tv_channel_new(int fd, const TvChannelRole *role)
+{
+    const int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (bell < 0) {
+        close(fd);
+        return NULL;
+    }
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    TvChannel *channel = malloc(sizeof *channel);
+    if (!channel)
+        abort();
+    *channel = (TvChannel){.references = 1, .fd = fd, .bell = bell, .role = *role};
+    pthread_mutex_init(&channel->lock, NULL);
+    return channel;
+}
+
+void tv_channel_unref(TvChannel *channel)
+{
+    if (__atomic_sub_fetch(&channel->references, 1, __ATOMIC_ACQ_REL) > 0)
+        return;
+    tv_queue_clear(&channel->backlog);
+    close(channel->fd);
+    close(channel->bell);
+    pthread_mutex_destroy(&channel->lock);
+    free(channel);
+}
+
+void tv_channel_fail(TvChannel *channel, TvChannelEnd reason)
+{
+    if (channel->end)
+        return;
+    channel->end = reason;
+    while (channel->streams)
+        tv_stream_detach(channel->streams, TV_FLOW_BROKEN);
+    tv_queue_clear(&channel->backlog);
+    eventfd_write(channel->bell, 1);
+}
+
+void tv_channel_end(TvChannel *channel, TvChannelEnd reason)
+{
+    TV_CHANNEL_LOCKED(channel);
+    tv_channel_fail(channel, reason);
+}
+
+void tv_channel_flush(TvChannel *channel)
+{
+    const bool was_full = channel->backlog.cost >= TV_BACKLOG_FULL;
+    while (channel->backlog.first && !channel->held) {
+        const TvMessage *message = channel->backlog.first;
+        const char *frame = (const char *)message + offsetof(TvMessage, head);
+        const size_t size = sizeof message->head + message->head.size;
+        const ssize_t count = write(channel->fd, frame + channel->written, size - channel->written);
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
+            break;
+        /* A peer that is gone may have left its last words, so the reader ends the channel. */
+        channel->written = count < 0 ? size : channel->written + (size_t)count;
+        if (channel->written < size)
+            continue;
+        channel->written = 0;
+        channel->held = message->head.type == TV_FRAME_HOLD || message->head.type == TV_FRAME_HELD;
+        free(tv_queue_pop(&channel->backlog));
+    }
+    if (was_full && channel->backlog.cost < TV_BACKLOG_FULL)
+        for (TvStream *stream = channel->streams; stream; stream = stream->next)
+            tv_stream_ring(stream);
+}
+
+static void start_writing(TvChannel *channel)
+{
+    tv_channel_flush(channel);
+    if (channel->backlog.first)
+        eventfd_write(channel->bell, 1);
+}
+
+void tv_channel_post(TvChannel *channel, uint32_t stream, TvMessage *message)
+{
+    if (channel->backlog.cost > BACKLOG_MAX)
+        tv_channel_fail(channel, TV_END_SILENT);
+    if (channel->end) {
+        free(message);
+        return;
+    }
+    const bool was_idle = !channel->backlog.first;
+    message->head.stream = stream;
+    tv_queue_push(&channel->backlog, message);
+    if (was_idle)
+        start_writing(channel);
+}
+
+TvStream *tv_channel_open(TvChannel *channel, TvMessage *request)
+{
+    TV_AUTO_MESSAGE owned = request;
+    if (request->head.size > TV_REQUEST_MAX) {
+        errno = E2BIG;
+        return NULL;
+    }
+    TV_CHANNEL_LOCKED(channel);
+    const bool crowded = channel->stream_count >= TV_STREAMS_MAX ||
+                         channel->backlog.cost > BACKLOG_MAX / 2 || channel->last_id == UINT32_MAX;
+    if (crowded && request->head.type != TV_FRAME_HOLD) {
+        errno = EMFILE;
+        return NULL;
+    }
+    TvStream *stream = tv_stream_new(channel, ++channel->last_id);
+    if (!stream)
+        return NULL;
+    tv_channel_post(channel, stream->id, tv_message_steal(&owned));
+    if (channel->end)
+        tv_stream_detach(stream, TV_FLOW_BROKEN);
+    return stream;
+}
+
+TvFlow tv_channel_hold(TvChannel *channel, const TvWait *wait)
+{
+    TV_AUTO_STREAM stream = tv_channel_open(channel, tv_message_new(TV_FRAME_HOLD, 0));
+    const TvFlow flow = stream ? tv_stream_await(stream, wait) : TV_FLOW_BROKEN;
+    if (flow != TV_FLOW_CLOSED)
+        return flow;
+    TV_CHANNEL_LOCKED(channel);
+    if (!channel->held)
+        tv_channel_fail(channel, TV_END_GARBAGE);
+    return channel->end ? TV_FLOW_BROKEN : TV_FLOW_OK;
+}
+
+void tv_channel_release(TvChannel *channel)
+{
+    TV_CHANNEL_LOCKED(channel);
+    if (channel->end)
+        return;
+    TvQueue waiting = channel->backlog;
+    channel->backlog = (TvQueue){0};
+    tv_queue_push(&channel->backlog, tv_message_new(TV_FRAME_RELEASE, 0));
+    while (waiting.first)
+        tv_queue_push(&channel->backlog, tv_queue_pop(&waiting));
+    channel->held = false;
+    start_writing(channel);
+}
