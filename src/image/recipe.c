@@ -42,7 +42,9 @@ static const Fault FAULTS[] = {
     {"NO_PUBKEY|EXPKEYSIG|Missing key", TV_ERROR_HOST,
      "no key on this host vouches for the mirror; install a debian-archive-keyring of 2023 or "
      "later"},
-    {"^E: Failed to fetch", TV_ERROR_HOST,
+    {"is not signed|BADSIG|NOSPLIT|Hash Sum mismatch", TV_ERROR_HOST,
+     "what the mirror sent does not bear Debian's signature; check apt's mirror and proxy"},
+    {"^E: Failed to fetch|does not have a Release file", TV_ERROR_HOST,
      "the Debian mirror cannot be used; check the network and apt's proxy, then try again"},
     {"^(E: |dpkg: error|tar: |bwrap: )", TV_ERROR_HOST, "a step failed; try again"},
     {".", TV_ERROR_HOST, "a step failed; try again"},
