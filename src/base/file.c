@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 
 int tv_file_open(const char *path, int flags, GError **error)
@@ -24,6 +25,16 @@ int tv_file_anonymous(const char *folder, GError **error)
     else
         unlink(path);
     return fd;
+}
+
+int tv_file_of_bytes(GBytes *bytes, GError **error)
+{
+    g_autofd int fd = memfd_create("bytes", MFD_CLOEXEC);
+    if (fd >= 0 && tv_file_write(fd, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)) &&
+        lseek(fd, 0, SEEK_SET) == 0)
+        return g_steal_fd(&fd);
+    tv_set_errno(error, "cannot make a file in memory");
+    return -1;
 }
 
 bool tv_file_write(int fd, const void *bytes, size_t size)

@@ -9,6 +9,9 @@ int tv_file_open(const char *path, int flags, GError **error);
 /* A file with no name on the folder's disk, which the kernel frees with its last descriptor. */
 int tv_file_anonymous(const char *folder, GError **error);
 
+/* A file in memory that holds these bytes, to be read from its start. */
+int tv_file_of_bytes(GBytes *bytes, GError **error);
+
 /* These two move all `size` bytes, or are false with errno set (EIO for a file that ends early). */
 bool tv_file_write(int fd, const void *bytes, size_t size);
 bool tv_file_read_at(int fd, void *bytes, size_t size, off_t offset);

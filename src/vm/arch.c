@@ -1,0 +1,78 @@
+/* All that depends on the CPU's architecture. This is x86-64's. */
+#include "vm/arch.h"
+
+#include <time.h>
+#include <x86intrin.h>
+
+#define COMMON_ARGUMENTS "console=ttyS0 reboot=t"
+#define CALIBRATION_US 100000
+
+static char *field(const char *cpuinfo, const char *name)
+{
+    g_autofree char *pattern = g_strdup_printf("^%s\\s*:(.*)$", name);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, cpuinfo, 0, &match) ? g_match_info_fetch(match, 1) : g_strdup("");
+}
+
+bool tv_arch_can_virtualise(const char *cpuinfo)
+{
+    g_autofree char *line = field(cpuinfo, "flags");
+    g_auto(GStrv) flags = g_strsplit(line, " ", -1);
+    return g_strv_contains((const char *const *)flags, "vmx") ||
+           g_strv_contains((const char *const *)flags, "svm");
+}
+
+char *tv_arch_cpu_identity(const char *cpuinfo, TvIsolation isolation)
+{
+    /* An emulated guest reads the host's time-stamp counter, so even it depends on the model. */
+    g_autofree char *model = field(cpuinfo, "model name");
+    g_autofree char *flags = isolation == TV_ISOLATION_HARDWARE ? field(cpuinfo, "flags") : NULL;
+    return g_strconcat(model, flags, NULL);
+}
+
+const char *tv_arch_cpu_model(TvIsolation isolation)
+{
+    /* Without arat, an idle guest's timer never stops ticking. */
+    return isolation == TV_ISOLATION_HARDWARE ? "host,-vmx,-svm"
+                                              : "Nehalem,+rdrand,+arat,-spec-ctrl";
+}
+
+typedef struct {
+    double nanoseconds;
+    uint64_t ticks;
+} Reading;
+
+/* The tightest of several, since this thread may be interrupted between the two clocks. */
+static Reading read_clocks(void)
+{
+    Reading best = {0};
+    uint64_t best_gap = UINT64_MAX;
+    for (int i = 0; i < 32; i++) {
+        struct timespec now;
+        const uint64_t before = __rdtsc();
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        const uint64_t gap = __rdtsc() - before;
+        if (gap < best_gap) {
+            best = (Reading){(double)now.tv_sec * 1e9 + (double)now.tv_nsec, before + gap / 2};
+            best_gap = gap;
+        }
+    }
+    return best;
+}
+
+char *tv_arch_kernel_arguments(TvIsolation isolation)
+{
+    if (isolation == TV_ISOLATION_HARDWARE)
+        return g_strdup(COMMON_ARGUMENTS);
+
+    /* An emulated guest has no timer to measure its counter against, and would hang trying. */
+    const Reading first = read_clocks();
+    g_usleep(CALIBRATION_US);
+    const Reading last = read_clocks();
+    const double khz =
+        (double)(last.ticks - first.ticks) * 1e6 / (last.nanoseconds - first.nanoseconds);
+    return g_strdup_printf(COMMON_ARGUMENTS " tsc_early_khz=%.0f tsc=reliable no_timer_check "
+                                            "mitigations=off init_on_alloc=0",
+                           khz);
+}

@@ -1,0 +1,20 @@
+/* All that depends on the CPU's architecture. This is x86-64's. */
+#pragma once
+
+#include "config/config.h"
+
+#define TV_ARCH_QEMU "qemu-system-x86_64"
+#define TV_ARCH_LIBRARIES "/usr/lib/x86_64-linux-gnu"
+#define TV_ARCH_MACHINE "microvm,rtc=on,pcie=off,usb=off,x-option-roms=off"
+
+/* Whether the text of /proc/cpuinfo shows hardware virtualisation. */
+bool tv_arch_can_virtualise(const char *cpuinfo);
+
+/* What of that text a saved VM depends on. */
+char *tv_arch_cpu_identity(const char *cpuinfo, TvIsolation isolation);
+
+/* QEMU's -cpu. */
+const char *tv_arch_cpu_model(TvIsolation isolation);
+
+/* The guest kernel's arguments for console, clock and restart. */
+char *tv_arch_kernel_arguments(TvIsolation isolation);
