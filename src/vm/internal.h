@@ -1,0 +1,33 @@
+/* The inside of a VM, for the files of this folder. */
+#pragma once
+
+#include "vm/jail.h"
+#include "vm/pages.h"
+#include "vm/vm.h"
+#include "wire/channel.h"
+
+struct TvVm {
+    TvShape shape;
+    bool restored;
+    TvJail *jail;
+    TvChannel *channel;
+    int monitor;
+    int console;
+    int memory;
+    int disk;
+    int devices; /* where QEMU saves them */
+    int devices_in_jail;
+    int process; /* QEMU's folder in /proc */
+
+    GMutex lock;
+    GCond ended;
+    int holders;
+    const char *fate;
+    char *last_words; /* the end of its console */
+};
+
+/* Opens the guest's RAM inside QEMU's address space. The caller closes memory->fd. */
+bool tv_vm_open_memory(const TvVm *vm, TvMemory *memory, GError **error);
+
+/* Fills in the jail and the descriptors. *incoming becomes the socket for the devices' state. */
+bool tv_vm_launch(TvVm *vm, const TvVmPlan *plan, int *incoming, GError **error);

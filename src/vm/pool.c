@@ -1,0 +1,118 @@
+/* Restored VMs that wait for their first and only user. The pool follows the template that was
+ * last asked for. */
+#include "vm/pool.h"
+
+#include "vm/room.h"
+
+/* An emulator translates code on first use; this spares the first real command most of that. */
+#define WARM_UP "/bin/bash -c /bin/true"
+
+struct TvPool {
+    char *disk_folder;
+    GThread *filler;
+    GMutex lock;
+    GCond changed;
+    TvTemplate *template;
+    GQueue ready; /* of TvVm */
+    int64_t size; /* falls to what is ready when a restore fails, until the next take */
+    bool closing;
+};
+
+static TvVm *prepare(const TvPool *pool, TvTemplate *template)
+{
+    const TvRoom room = tv_room_measure(pool->disk_folder);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(TvVm) vm = tv_room_check(&room, &template->shape, &error)
+                             ? tv_template_restore(template, pool->disk_folder, &error)
+                             : NULL;
+    if (vm && tv_vm_warm(vm, WARM_UP, &error))
+        return g_steal_pointer(&vm);
+    g_message("cannot fill the pool: %s", error->message);
+    return NULL;
+}
+
+/* The template to restore next; NULL when the pool closes. */
+static TvTemplate *await_vacancy(TvPool *pool)
+{
+    TV_LOCKED(&pool->lock);
+    while (!pool->closing && pool->ready.length >= pool->size)
+        g_cond_wait(&pool->changed, &pool->lock);
+    return pool->closing ? NULL : tv_template_ref(pool->template);
+}
+
+static void *fill(void *data)
+{
+    TvPool *pool = data;
+    for (;;) {
+        g_autoptr(TvTemplate) template = await_vacancy(pool);
+        if (!template)
+            return NULL;
+        g_autoptr(TvVm) vm = prepare(pool, template);
+        TV_LOCKED(&pool->lock);
+        if (template == pool->template && !vm)
+            pool->size = pool->ready.length;
+        if (template == pool->template && pool->ready.length < pool->size)
+            g_queue_push_tail(&pool->ready, g_steal_pointer(&vm));
+    }
+}
+
+TvPool *tv_pool_new(const char *disk_folder)
+{
+    TvPool *pool = g_new0(TvPool, 1);
+    pool->disk_folder = g_strdup(disk_folder);
+    g_mutex_init(&pool->lock);
+    g_cond_init(&pool->changed);
+    pool->filler = g_thread_new("pool", fill, pool);
+    return pool;
+}
+
+static void shrink(TvPool *pool, int64_t size)
+{
+    while (pool->ready.length > size)
+        tv_vm_unref(g_queue_pop_tail(&pool->ready));
+}
+
+void tv_pool_free(TvPool *pool)
+{
+    g_mutex_lock(&pool->lock);
+    pool->closing = true;
+    g_cond_signal(&pool->changed);
+    g_mutex_unlock(&pool->lock);
+    g_thread_join(pool->filler);
+
+    shrink(pool, 0);
+    g_clear_pointer(&pool->template, tv_template_unref);
+    g_mutex_clear(&pool->lock);
+    g_cond_clear(&pool->changed);
+    g_free(pool->disk_folder);
+    g_free(pool);
+}
+
+static TvVm *take_ready(TvPool *pool, TvTemplate *template, int64_t size)
+{
+    TV_LOCKED(&pool->lock);
+    if (template != pool->template) {
+        shrink(pool, 0);
+        g_clear_pointer(&pool->template, tv_template_unref);
+        pool->template = tv_template_ref(template);
+    }
+    shrink(pool, size);
+    pool->size = size;
+    g_cond_signal(&pool->changed);
+    return g_queue_pop_head(&pool->ready);
+}
+
+TvVm *tv_pool_take(TvPool *pool, TvTemplate *template, int64_t size, GError **error)
+{
+    /* It may have died while it waited, or the host may have slept. */
+    g_autoptr(TvVm) vm = take_ready(pool, template, size);
+    if (vm && tv_vm_greet(vm, NULL))
+        return g_steal_pointer(&vm);
+    return tv_template_restore(template, pool->disk_folder, error);
+}
+
+int64_t tv_pool_count(TvPool *pool)
+{
+    TV_LOCKED(&pool->lock);
+    return pool->ready.length;
+}

@@ -1,0 +1,15 @@
+/* Restored VMs that wait for their first and only user. Thread-safe. */
+#pragma once
+
+#include "vm/template.h"
+
+typedef struct TvPool TvPool;
+
+TvPool *tv_pool_new(const char *disk_folder);
+void tv_pool_free(TvPool *pool);
+
+/* A VM from the pool, or a new one. The pool then keeps `size` of this template ready. */
+TvVm *tv_pool_take(TvPool *pool, TvTemplate *template, int64_t size, GError **error);
+
+/* How many are ready. */
+int64_t tv_pool_count(TvPool *pool);

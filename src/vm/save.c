@@ -1,0 +1,123 @@
+/* Writes a VM's state into a folder. QEMU saves only the devices; memory and disk are read from
+ * outside, so that what is unchanged costs nothing. */
+#include "vm/save.h"
+
+#include "base/file.h"
+#include "base/units.h"
+#include "vm/internal.h"
+#include "vm/qmp.h"
+
+#include <fcntl.h>
+
+#define SETTLE_PATIENCE_MS 120000
+#define HOLD_PATIENCE_MS 20000
+
+/* Bits of an entry in /proc/PID/pagemap. */
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
+#define ENTRIES_AT_ONCE 8192
+
+bool tv_vm_freeze(TvVm *vm, GError **error)
+{
+    if (!tv_vm_do(vm, tv_request_new("settle"), SETTLE_PATIENCE_MS, error))
+        return false;
+    const TvWait wait = {.patience_ms = HOLD_PATIENCE_MS, .cancel_fd = -1};
+    if (tv_channel_hold(vm->channel, &wait) == TV_FLOW_OK &&
+        tv_qmp_run(vm->monitor, "stop", "{}", NULL))
+        return true;
+    tv_channel_end(vm->channel, TV_END_SILENT);
+    return tv_fail(error, TV_ERROR_ENDED, "%s", tv_vm_await_fate(vm));
+}
+
+void tv_vm_thaw(TvVm *vm)
+{
+    if (tv_qmp_run(vm->monitor, "cont", "{}", NULL))
+        tv_channel_release(vm->channel);
+    else
+        tv_channel_end(vm->channel, TV_END_SILENT);
+}
+
+static bool save_devices(TvVm *vm, int file, GError **error)
+{
+    /* Despite its name, the command needs no Xen. */
+    g_autofree char *arguments = g_strdup_printf(
+        "{\"filename\": \"/proc/self/fd/%d\", \"live\": false}", vm->devices_in_jail);
+    if (!tv_qmp_run(vm->monitor, "xen-save-devices-state", arguments, error))
+        return false;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", vm->devices);
+    g_autoptr(GBytes) state = tv_file_load(path, TV_SAVED_DEVICES_MAX, error);
+    return state && (tv_file_write(file, g_bytes_get_data(state, NULL), g_bytes_get_size(state)) ||
+                     tv_fail_errno(error, "cannot save the devices"));
+}
+
+static bool save_all_pages(TvVm *vm, int file, GError **error)
+{
+    const TvMemory memory = {vm->memory, 0, vm->shape.memory_mb * TV_MIB};
+    for (off_t start = 0, end = 0; tv_file_next_data(memory.fd, &start, &end); start = end)
+        if (!tv_pages_append(file, &memory, start, end - start, -1, error))
+            return false;
+    return true;
+}
+
+static bool was_written(uint64_t entry)
+{
+    return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_OF_FILE);
+}
+
+static bool save_written_pages(TvVm *vm, int file, GError **error)
+{
+    TvMemory memory;
+    if (!tv_vm_open_memory(vm, &memory, error))
+        return false;
+    g_autofd int opened = memory.fd;
+    g_autofd int pagemap = openat(vm->process, "pagemap", O_RDONLY | O_CLOEXEC);
+    g_autofree uint64_t *entries = g_new(uint64_t, ENTRIES_AT_ONCE);
+
+    for (int64_t first = 0, pages = memory.size / TV_PAGE_SIZE; first < pages;
+         first += ENTRIES_AT_ONCE) {
+        const int64_t count = MIN(pages - first, ENTRIES_AT_ONCE);
+        if (!tv_file_read_at(pagemap, entries, (size_t)count * sizeof *entries,
+                             (memory.start / TV_PAGE_SIZE + first) * (off_t)sizeof *entries))
+            return tv_fail_errno(error, "cannot tell which pages have changed");
+        for (int64_t start = 0, end = 0; start < count; start = end + 1) {
+            for (end = start; end < count && was_written(entries[end]);)
+                end++;
+            if (end > start && !tv_pages_append(file, &memory, (first + start) * TV_PAGE_SIZE,
+                                                (end - start) * TV_PAGE_SIZE, vm->memory, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool save_memory(TvVm *vm, int file, GError **error)
+{
+    return tv_pages_begin(file, error) &&
+           (vm->restored ? save_written_pages : save_all_pages)(vm, file, error);
+}
+
+static bool save_disk(TvVm *vm, int file, GError **error)
+{
+    return tv_file_copy(vm->disk, file, error);
+}
+
+bool tv_vm_save(TvVm *vm, const char *folder, GError **error)
+{
+    static const struct {
+        const char *name;
+        bool (*save)(TvVm *vm, int file, GError **error);
+    } PARTS[] = {
+        {TV_SAVED_MEMORY, save_memory},
+        {TV_SAVED_DISK, save_disk},
+        /* Last, since its answer shows that the VM lived while the others were read. */
+        {TV_SAVED_DEVICES, save_devices},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(PARTS); i++) {
+        g_autofree char *path = g_build_filename(folder, PARTS[i].name, NULL);
+        g_autofd int file = tv_file_open(path, O_WRONLY | O_CREAT | O_EXCL, error);
+        if (file < 0 || !PARTS[i].save(vm, file, error))
+            return false;
+    }
+    return true;
+}

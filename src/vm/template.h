@@ -1,0 +1,54 @@
+/* A booted VM that was saved, from which sandboxes are restored. Immutable, and thread-safe. */
+#pragma once
+
+#include "vm/kernel.h"
+#include "vm/vm.h"
+
+/* What a template is made from. */
+typedef struct {
+    const TvKernel *kernel;
+    const char *root_path;
+    const TvDigest *root_digest;
+    const char *warm_up; /* a shell command, or NULL */
+    TvIsolation isolation;
+    TvShape shape;
+} TvBlueprint;
+
+typedef struct {
+    TvDigest digest; /* no second boot gives the same */
+    TvIsolation isolation;
+    TvShape shape;
+    char *root_path;
+    json_t *manifest;
+    GBytes *devices;
+    /* Open, so that the template outlives its folder. */
+    int pages;
+    int disk;
+
+    GMutex lock;
+    int memory; /* sealed; -1 until the first restore */
+    int64_t fresh_memory_bytes;
+} TvTemplate;
+
+/* Boots a VM and saves it in the empty `folder`. It starts with a copy of `disk`, or with an empty
+ * disk for -1. */
+bool tv_template_build(const TvBlueprint *blueprint, int disk, const char *folder, GError **error);
+
+/* Reads all of it, and checks it for damage. */
+TvTemplate *tv_template_open(const char *folder, const char *root_path, GError **error);
+
+/* The plan that restores it. The caller closes plan->memory. */
+bool tv_template_plan(TvTemplate *template, const char *disk_folder, TvVmPlan *plan,
+                      GError **error);
+
+TvVm *tv_template_restore(TvTemplate *template, const char *disk_folder, GError **error);
+
+TvTemplate *tv_template_ref(TvTemplate *template);
+void tv_template_unref(TvTemplate *template);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvTemplate, tv_template_unref)
+
+#define TV_TEMPLATE_MANIFEST "template.json"
+#define TV_TEMPLATE_FORMAT 1
+
+/* An empty file of this size in memory, or -1. */
+int tv_memory_new(int64_t memory_mb, GError **error);

@@ -1,0 +1,73 @@
+/* Boots a VM once, and saves it as a template. */
+#include "vm/template.h"
+
+#include "base/file.h"
+#include "base/manifest.h"
+#include "base/program.h"
+#include "vm/initrd.h"
+#include "vm/save.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+/* With no journal, no spare superblocks and tables that are written on first use, the file that
+ * each sandbox copies stays small whatever the disk's size. */
+static int make_empty_disk(int64_t disk_mb, const char *folder, GError **error)
+{
+    g_autoptr(TvDraft) raw = g_build_filename(folder, "empty.raw", NULL);
+    g_autoptr(TvDraft) packed = g_build_filename(folder, "empty.qcow2", NULL);
+    g_autofree char *size = g_strdup_printf("%" PRId64 "M", disk_mb);
+    const char *const format[] = {
+        "mke2fs", "-q",
+        "-t",     "ext4",
+        "-b",     "4096",
+        "-I",     "256",
+        "-i",     "16384",
+        "-m",     "0",
+        "-G",     "2048",
+        "-O",     "^has_journal,^resize_inode,sparse_super2",
+        "-E",     "num_backup_sb=0,lazy_itable_init=1,nodiscard,root_owner=0:0",
+        raw,      size,
+        NULL};
+    const char *const pack[] = {"qemu-img", "convert", "-f",   "raw", "-O",
+                                "qcow2",    raw,       packed, NULL};
+    return tv_program_run(format, NULL, error) && tv_program_run(pack, NULL, error)
+               ? tv_file_open(packed, O_RDONLY, error)
+               : -1;
+}
+
+static TvVm *boot(const TvBlueprint *blueprint, int disk, const char *folder, GError **error)
+{
+    g_autofd int empty = disk < 0 ? make_empty_disk(blueprint->shape.disk_mb, folder, error) : -1;
+    g_autofd int initrd = MAX(disk, empty) >= 0 ? tv_initrd_make(blueprint->kernel, error) : -1;
+    g_autofd int memory = initrd >= 0 ? tv_memory_new(blueprint->shape.memory_mb, error) : -1;
+    const TvVmPlan plan = {
+        .isolation = blueprint->isolation,
+        .shape = blueprint->shape,
+        .root_path = blueprint->root_path,
+        .memory = memory,
+        .disk = MAX(disk, empty),
+        .disk_folder = folder,
+        .kernel_path = blueprint->kernel->path,
+        .initrd = initrd,
+    };
+    return memory >= 0 ? tv_vm_start(&plan, error) : NULL;
+}
+
+bool tv_template_build(const TvBlueprint *blueprint, int disk, const char *folder, GError **error)
+{
+    g_autoptr(TvVm) vm = boot(blueprint, disk, folder, error);
+    if (!vm || (blueprint->warm_up && !tv_vm_warm(vm, blueprint->warm_up, error)) ||
+        !tv_vm_freeze(vm, error) || !tv_vm_save(vm, folder, error))
+        return false;
+
+    const TvShape *shape = &blueprint->shape;
+    g_autoptr(json_t) manifest = json_pack(
+        "{ss ss sI sI sI}", "root", blueprint->root_digest->hex, "isolation",
+        tv_isolation_name(blueprint->isolation), "memory_mb", (json_int_t)shape->memory_mb, "cpus",
+        (json_int_t)shape->cpus, "disk_mb", (json_int_t)shape->disk_mb);
+    return tv_manifest_add_file(manifest, folder, TV_SAVED_DEVICES, error) &&
+           tv_manifest_add_file(manifest, folder, TV_SAVED_MEMORY, error) &&
+           tv_manifest_add_file(manifest, folder, TV_SAVED_DISK, error) &&
+           tv_manifest_save(manifest, folder, TV_TEMPLATE_MANIFEST, TV_TEMPLATE_FORMAT, error);
+}
