@@ -21,6 +21,11 @@ TvService tv_serve_write;
 TvService tv_serve_list;
 TvService tv_serve_copy_in;
 TvService tv_serve_copy_out;
+TvService tv_serve_mount;
+TvService tv_serve_unmount;
+TvService tv_serve_busy;
+TvService tv_serve_export;
+TvService tv_serve_changes;
 
 /* Sends the result now, for a service that has more to do. The stream and request are then gone. */
 void tv_job_finish(TvJob *job);

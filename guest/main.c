@@ -21,7 +21,9 @@ static const struct {
 } SERVICES[] = {
     {"hello", tv_serve_hello},     {"settle", tv_serve_settle},     {"exec", tv_serve_exec},
     {"read", tv_serve_read},       {"write", tv_serve_write},       {"list", tv_serve_list},
-    {"copy_in", tv_serve_copy_in}, {"copy_out", tv_serve_copy_out},
+    {"copy_in", tv_serve_copy_in}, {"copy_out", tv_serve_copy_out}, {"mount", tv_serve_mount},
+    {"unmount", tv_serve_unmount}, {"busy", tv_serve_busy},         {"export", tv_serve_export},
+    {"changes", tv_serve_changes},
 };
 
 bool tv_thread_start(void *(*run)(void *), void *data)
