@@ -6,12 +6,15 @@
 #define POOL_MAX 64
 #define SANDBOXES_MAX 65536
 #define IDLE_EXIT_MS_MIN 100
+#define SNAPSHOT_DISK_MB_MAX (INT64_C(1024) * 1024 * 1024)
 
 static const TvConfig DEFAULTS = {
     .isolation = TV_ISOLATION_AUTO,
     .pool = 2,
     .max_sandboxes = 512,
     .idle_exit_ms = INT64_C(10) * 60 * 1000,
+    .idle_pause_ms = INT64_C(5) * 60 * 1000,
+    .snapshot_disk_mb = INT64_C(20) * 1024,
 };
 
 static const char *const ISOLATIONS[] = {
@@ -35,6 +38,15 @@ static bool read_isolation(const TvSetting *setting, const TvKey *key G_GNUC_UNU
     return choice >= 0;
 }
 
+static bool read_idle_pause(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    static const char *const NEVER[] = {"never", NULL};
+    if (tv_setting_choice(setting, NEVER, NULL) < 0)
+        return tv_setting_read_milliseconds(setting, key, field, error);
+    *(int64_t *)field = 0;
+    return true;
+}
+
 static bool read_grant(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, void *field,
                        GError **error)
 {
@@ -49,6 +61,8 @@ static const TvKey KEYS[] = {
     {"max_sandboxes", tv_setting_read_count, FIELD(max_sandboxes), 1, SANDBOXES_MAX},
     {"idle_exit", tv_setting_read_milliseconds, FIELD(idle_exit_ms), IDLE_EXIT_MS_MIN,
      TV_LIFETIME_MS_MAX},
+    {"idle_pause", read_idle_pause, FIELD(idle_pause_ms), 0, TV_LIFETIME_MS_MAX},
+    {"snapshot_disk", tv_setting_read_mebibytes, FIELD(snapshot_disk_mb), 1, SNAPSHOT_DISK_MB_MAX},
     {"sandbox", read_grant, FIELD(sandbox)},
     {0},
 };

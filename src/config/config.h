@@ -15,11 +15,13 @@ const char *tv_isolation_name(TvIsolation isolation);
 
 /* Immutable and reference-counted, so that a call keeps the config that it began with. */
 typedef struct {
-    TvIsolation isolation; /* isolation: auto */
-    int64_t pool;          /* pool: 2 */
-    int64_t max_sandboxes; /* max_sandboxes: 512, running at once */
-    int64_t idle_exit_ms;  /* idle_exit: 10m, until a daemon with nothing to do leaves */
-    TvGrant *sandbox;      /* sandbox: never NULL */
+    TvIsolation isolation;    /* isolation: auto */
+    int64_t pool;             /* pool: 2 */
+    int64_t max_sandboxes;    /* max_sandboxes: 512, running at once */
+    int64_t idle_exit_ms;     /* idle_exit: 10m, until a daemon with nothing to do leaves */
+    int64_t idle_pause_ms;    /* idle_pause: 5m, until an unused sandbox pauses; 0 for never */
+    int64_t snapshot_disk_mb; /* snapshot_disk: 20G, for snapshots and paused sandboxes */
+    TvGrant *sandbox;         /* sandbox: never NULL */
 } TvConfig;
 
 /* A missing file gives the defaults. An error starts with "FILE:LINE:COLUMN: ". */

@@ -23,6 +23,7 @@ TvGrant *tv_grant_new(void)
     TvGrant *grant = g_new0(TvGrant, 1);
     grant->env = json_object();
     grant->copies = g_ptr_array_new_with_free_func(free_copy);
+    grant->mounts = tv_mount_list_new();
     return grant;
 }
 
@@ -87,6 +88,8 @@ static const TvKey KEYS[] = {
     {"env", read_env, FIELD(env)},
     {"workdir", tv_setting_read_guest_path, FIELD(workdir)},
     {"copy", read_copies, FIELD(copies)},
+    {"workspace", tv_setting_read_host_path, FIELD(workspace)},
+    {"mounts", tv_mount_list_read, FIELD(mounts)},
     {0},
 };
 
@@ -102,13 +105,15 @@ TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **err
     return tv_grant_read(&section, grant, error) ? g_steal_pointer(&grant) : NULL;
 }
 
-static void add_env_and_copies(TvGrant *grant, const TvGrant *from)
+static void add_lists(TvGrant *grant, const TvGrant *from)
 {
     json_object_update(grant->env, from->env);
     for (guint i = 0; i < from->copies->len; i++) {
         const TvCopy *copy = from->copies->pdata[i];
         add_copy(grant->copies, copy->host, copy->guest);
     }
+    for (guint i = 0; i < from->mounts->len; i++)
+        tv_mount_list_put(grant->mounts, from->mounts->pdata[i]);
 }
 
 #define STATED(member) (over->member ? over->member : base->member)
@@ -118,6 +123,7 @@ TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over)
     TvGrant *grant = tv_grant_new();
     grant->image = g_strdup(STATED(image));
     grant->workdir = g_strdup(STATED(workdir));
+    grant->workspace = g_strdup(STATED(workspace));
     grant->limits = (TvLimits){
         .memory_mb = STATED(limits.memory_mb),
         .cpus = STATED(limits.cpus),
@@ -125,9 +131,60 @@ TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over)
         .ttl_ms = STATED(limits.ttl_ms),
         .timeout_ms = STATED(limits.timeout_ms),
     };
-    add_env_and_copies(grant, base);
-    add_env_and_copies(grant, over);
+    add_lists(grant, base);
+    add_lists(grant, over);
     return grant;
+}
+
+static json_t *amount_to_json(int64_t amount, const char *unit)
+{
+    return amount ? json_sprintf("%" G_GINT64_FORMAT "%s", amount, unit) : NULL;
+}
+
+static char *format_copy(const void *data)
+{
+    const TvCopy *copy = data;
+    return g_strjoin(":", copy->host, copy->guest, NULL);
+}
+
+static char *format_mount(const void *data)
+{
+    return tv_mount_format(data);
+}
+
+static json_t *list_to_json(const GPtrArray *entries, char *(*format)(const void *entry))
+{
+    json_t *list = entries->len ? json_array() : NULL;
+    for (guint i = 0; i < entries->len; i++) {
+        g_autofree char *text = format(entries->pdata[i]);
+        json_array_append_new(list, json_string(text));
+    }
+    return list;
+}
+
+json_t *tv_grant_to_json(const TvGrant *grant)
+{
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        {"image", json_string(grant->image)},
+        {"memory", amount_to_json(grant->limits.memory_mb, "M")},
+        {"cpus", grant->limits.cpus ? json_integer(grant->limits.cpus) : NULL},
+        {"disk", amount_to_json(grant->limits.disk_mb, "M")},
+        {"ttl", amount_to_json(grant->limits.ttl_ms, "ms")},
+        {"timeout", amount_to_json(grant->limits.timeout_ms, "ms")},
+        {"env", json_object_size(grant->env) ? json_deep_copy(grant->env) : NULL},
+        {"workdir", json_string(grant->workdir)},
+        {"copy", list_to_json(grant->copies, format_copy)},
+        {"workspace", json_string(grant->workspace)},
+        {"mounts", list_to_json(grant->mounts, format_mount)},
+    };
+    json_t *settings = json_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
+        if (members[i].value)
+            json_object_set_new(settings, members[i].key, members[i].value);
+    return settings;
 }
 
 void tv_grant_free(TvGrant *grant)
@@ -138,5 +195,7 @@ void tv_grant_free(TvGrant *grant)
     g_free(grant->workdir);
     json_decref(grant->env);
     g_ptr_array_unref(grant->copies);
+    g_free(grant->workspace);
+    g_ptr_array_unref(grant->mounts);
     g_free(grant);
 }

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "config/setting.h"
+#include "config/mount.h"
 
 #define TV_MEMORY_MB_MIN 128
 #define TV_MEMORY_MB_MAX 32768
@@ -33,16 +33,19 @@ typedef struct {
     json_t *env;     /* an object of strings */
     char *workdir;
     GPtrArray *copies; /* of TvCopy */
+    char *workspace;   /* an absolute host path */
+    GPtrArray *mounts; /* of TvMount, sorted by guest path */
 } TvGrant;
 
-/* A grant that states nothing. Its env and copies are empty, never NULL. */
+/* A grant that states nothing. Its env, copies and mounts are empty, never NULL. */
 TvGrant *tv_grant_new(void);
 
 /* Reads a grant. The config's `sandbox:` section and the command line's flags share one form, with
  * values as people write them:
  *
  *   {"image": "default", "memory": "512M", "cpus": 2, "disk": "8G", "ttl": "1h", "timeout": "30s",
- *    "env": {"K": "V"}, "workdir": "/src", "copy": ["./data:/data"]}
+ *    "env": {"K": "V"}, "workdir": "/src", "copy": ["./data:/data"], "workspace": ".",
+ *    "mounts": ["~/notes:/notes", "cache:/cache:rw"]}
  *
  * `settings` may be NULL. Host paths may start with ~, and relative ones start at `folder`. */
 TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **error);
@@ -50,8 +53,12 @@ TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **err
 /* The same for a section of a config file, into a grant that states nothing yet. */
 bool tv_grant_read(const TvSetting *section, TvGrant *grant, GError **error);
 
-/* A new grant: `base`, with each key that `over` states replaced, and env and copies added. */
+/* A new grant: `base`, with each key that `over` states replaced, and env, copies and mounts added.
+ */
 TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over);
+
+/* What the grant states, in the form that tv_grant_parse reads back to an equal grant. */
+json_t *tv_grant_to_json(const TvGrant *grant);
 
 void tv_grant_free(TvGrant *grant);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvGrant, tv_grant_free)

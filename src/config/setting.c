@@ -202,14 +202,29 @@ bool tv_setting_read_guest_path(const TvSetting *setting, const TvKey *key G_GNU
             refuse_text(setting, *path, "a path in the sandbox that starts with /", error));
 }
 
+bool tv_setting_read_host_path(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED,
+                               void *field, GError **error)
+{
+    g_autofree char *text = tv_setting_text(setting, error);
+    if (!text || (!*text && !refuse_text(setting, text, "a path", error)))
+        return false;
+    char **path = field;
+    *path = tv_setting_host_path(setting, text, error);
+    return *path != NULL;
+}
+
 char *tv_setting_host_path(const TvSetting *setting, const char *path, GError **error)
 {
-    if (path[0] != '~')
-        return g_canonicalize_filename(path, setting->folder);
-    if (path[1] && path[1] != '/') {
+    if (path[0] == '~' && path[1] && path[1] != '/') {
         refuse_text(setting, path, "~/ for your own home folder, or else a full path", error);
         return NULL;
     }
-    g_autofree char *expanded = g_build_filename(g_get_home_dir(), path + 1, NULL);
-    return g_canonicalize_filename(expanded, setting->folder);
+    g_autofree char *expanded =
+        path[0] == '~' ? g_build_filename(g_get_home_dir(), path + 1, NULL) : g_strdup(path);
+    g_autofree char *absolute = g_canonicalize_filename(expanded, setting->folder);
+    /* Grants travel and are stored as JSON. */
+    if (g_utf8_validate(absolute, -1, NULL))
+        return g_steal_pointer(&absolute);
+    refuse_text(setting, absolute, "a path in UTF-8 (a link to it will do)", error);
+    return NULL;
 }

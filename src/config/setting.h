@@ -32,7 +32,7 @@ bool tv_setting_read_section(const TvSetting *section, const TvKey *keys, void *
 TvKeyReader tv_setting_read_count, tv_setting_read_mebibytes, tv_setting_read_milliseconds;
 
 /* Readers for a char *. */
-TvKeyReader tv_setting_read_name, tv_setting_read_guest_path;
+TvKeyReader tv_setting_read_name, tv_setting_read_guest_path, tv_setting_read_host_path;
 
 /* Reads a list, or one value as a list of one, by calling `read` on each entry. */
 bool tv_setting_read_list(const TvSetting *list, TvKeyReader *read, const TvKey *key, void *field,

@@ -7,6 +7,8 @@ static const char SAMPLE[] = "isolation: hardware\n"
                              "pool: 0\n"
                              "max_sandboxes: 9\n"
                              "idle_exit: 1h\n"
+                             "idle_pause: never\n"
+                             "snapshot_disk: 1G\n"
                              "sandbox:\n"
                              "  memory: 2G\n"
                              "  env:\n"
@@ -32,6 +34,8 @@ static void assert_is_sample(const char *bytes, size_t size)
     assert_int_equal(config->pool, 0);
     assert_int_equal(config->max_sandboxes, 9);
     assert_int_equal(config->idle_exit_ms, 3600000);
+    assert_int_equal(config->idle_pause_ms, 0);
+    assert_int_equal(config->snapshot_disk_mb, 1024);
     assert_int_equal(config->sandbox->limits.memory_mb, 2048);
     assert_json(config->sandbox->env, "{'CITY':'Zürich','VERSION':'1.10','COUNTRY':'no',"
                                       "'URL':'http://example.com/#top'}");
@@ -46,6 +50,8 @@ static void assert_is_default(TvConfig *owned)
     assert_int_equal(config->pool, 2);
     assert_int_equal(config->max_sandboxes, 512);
     assert_int_equal(config->idle_exit_ms, 600000);
+    assert_int_equal(config->idle_pause_ms, 300000);
+    assert_int_equal(config->snapshot_disk_mb, 20480);
     assert_int_equal(config->sandbox->limits.memory_mb, 0);
 }
 
@@ -64,6 +70,8 @@ static void files_as_editors_save_them(void **state G_GNUC_UNUSED)
         {":/data\n", ":/data\n---\n"},
         {"2G", "'2048 MiB'"},
         {"hardware", "Hardware"},
+        {"never", "Never"},
+        {"never", "0"},
         {"\n    - data:/data", " [\"data:/data\",]"},
         {"\n    - data:/data", " data:/data"},
     };
@@ -116,6 +124,8 @@ static void mistakes_are_placed_and_explained(void **state G_GNUC_UNUSED)
         {"pool: -1\n", ":1:7: pool: expected a whole number from 0 to 64"},
         {"max_sandboxes: 0\n", ":1:16: max_sandboxes: expected a whole number from 1"},
         {"idle_exit: 0\n", ":1:12: idle_exit: expected 100ms to 365d"},
+        {"idle_pause: soon\n", ":1:13: idle_pause: \"soon\" is not a duration"},
+        {"snapshot_disk: 0M\n", ":1:16: snapshot_disk: expected 1 MiB to"},
         {"pool:2\n", ":1:1: expected lines of `key: value`, with a space after the colon"},
         {"- pool\n", ":1:1: expected lines"},
         {"pool: 1\n\n'pool': 2\n", ":3:1: \"pool\" is already set on line 1"},

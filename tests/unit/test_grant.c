@@ -84,6 +84,13 @@ static void mistakes_name_the_key_and_the_cure(void **state G_GNUC_UNUSED)
         {"{'copy':[':/data']}", "copy: expected HOST:GUEST"},
         {"{'copy':['a:/data:ro']}", "copy: expected HOST:GUEST"},
         {"{'copy':['~bob/a:/a']}", "copy: expected ~/ for your own home folder"},
+        {"{'workspace':''}", "workspace: expected a path"},
+        {"{'mounts':['./data']}", "mounts: expected HOST:GUEST"},
+        {"{'mounts':['./a:data:rw']}", "mounts: expected HOST:GUEST"},
+        {"{'mounts':['./a:/a:rx']}", "mounts: expected HOST:GUEST"},
+        {"{'mounts':['./a://']}", "would hide what the sandbox runs on"},
+        {"{'mounts':['./a:/x/../proc/1']}", "would hide what the sandbox runs on"},
+        {"{'mounts':['./a:/a','./b:/a/']}", "has the guest path of another mount"},
         {"{'cpu':2}", "unknown key \"cpu\"; did you mean \"cpus\"?"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -112,6 +119,31 @@ static void merging_replaces_what_is_stated_and_adds_the_rest(void **state G_GNU
     assert_int_equal(base->copies->len, 1);
 }
 
+static void a_grant_reads_back_from_its_json(void **state G_GNUC_UNUSED)
+{
+    const char *stated = "{'image':'big','memory':'201M','cpus':2,'disk':'8192M','ttl':'60000ms',"
+                         "'timeout':'1500ms','env':{'K':'a=b'},'workdir':'/src',"
+                         "'copy':['/at 12:30:/b'],'workspace':'/project',"
+                         "'mounts':['/a:/b:/c:ro','cache:/d:rw','/e:/e:rw,unprotected']}";
+    const char *texts[] = {stated, "{}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        g_autoptr(TvGrant) grant = grant_of(texts[i], NULL);
+        g_autoptr(json_t) settings = tv_grant_to_json(grant);
+        assert_json(settings, texts[i]);
+    }
+}
+
+static void mounts_are_sorted_and_a_flag_replaces_one(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(TvGrant) base =
+        grant_of("{'workspace':'.','mounts':['a/b:/devel/in','./a:/devel/:RW','x:/x']}", NULL);
+    g_autoptr(TvGrant) over = grant_of("{'mounts':'..:/x:rw'}", NULL);
+    g_autoptr(TvGrant) merged = tv_grant_merge(base, over);
+    g_autoptr(json_t) settings = tv_grant_to_json(merged);
+    assert_json(settings, "{'workspace':'/project','mounts':['/project/a:/devel:rw',"
+                          "'/project/a/b:/devel/in:ro','/:/x:rw']}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +153,8 @@ int main(void)
         cmocka_unit_test(limits_hold_at_both_ends),
         cmocka_unit_test(mistakes_name_the_key_and_the_cure),
         cmocka_unit_test(merging_replaces_what_is_stated_and_adds_the_rest),
+        cmocka_unit_test(a_grant_reads_back_from_its_json),
+        cmocka_unit_test(mounts_are_sorted_and_a_flag_replaces_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,114 @@
+/* A host folder or a named volume that a sandbox sees live, and how people write one. */
+#include "config/mount.h"
+
+#include "base/text.h"
+
+#define QUOTED_MAX 200
+
+static const char *const MODES[] = {
+    [TV_MOUNT_READ_ONLY] = "ro",
+    [TV_MOUNT_WRITABLE] = "rw",
+    [TV_MOUNT_UNPROTECTED] = "rw,unprotected",
+};
+
+bool tv_volume_name_is_valid(const char *name)
+{
+    const size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-");
+    return g_ascii_isalnum(name[0]) && !name[length] && length <= TV_VOLUME_NAME_MAX;
+}
+
+static void free_mount(void *data)
+{
+    TvMount *mount = data;
+    g_free(mount->source);
+    g_free(mount->guest);
+    g_free(mount);
+}
+
+GPtrArray *tv_mount_list_new(void)
+{
+    return g_ptr_array_new_with_free_func(free_mount);
+}
+
+static const char *guest_at(const GPtrArray *mounts, guint index)
+{
+    return ((const TvMount *)mounts->pdata[index])->guest;
+}
+
+void tv_mount_list_put(GPtrArray *mounts, const TvMount *mount)
+{
+    TvMount *copy = g_new(TvMount, 1);
+    *copy = (TvMount){g_strdup(mount->source), g_strdup(mount->guest), mount->mode};
+    guint index = 0;
+    while (index < mounts->len && strcmp(guest_at(mounts, index), copy->guest) < 0)
+        index++;
+    if (index < mounts->len && g_str_equal(guest_at(mounts, index), copy->guest))
+        g_ptr_array_remove_index(mounts, index);
+    g_ptr_array_insert(mounts, (int)index, copy);
+}
+
+/* Cuts a known mode off the end of the text. */
+static TvMountMode take_mode(char *text)
+{
+    char *colon = strrchr(text, ':');
+    for (size_t mode = 0; colon && mode < G_N_ELEMENTS(MODES); mode++) {
+        if (g_ascii_strcasecmp(colon + 1, MODES[mode]) == 0) {
+            *colon = '\0';
+            return (TvMountMode)mode;
+        }
+    }
+    return TV_MOUNT_READ_ONLY;
+}
+
+static bool is_guests_own(const char *guest)
+{
+    return g_regex_match_simple("^/((proc|sys|dev)(/.*)?)?$", guest, G_REGEX_DOTALL, 0);
+}
+
+static bool read_mount(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, void *field,
+                       GError **error)
+{
+    g_autofree char *text = tv_setting_text(setting, error);
+    if (!text)
+        return false;
+    g_autofree char *quoted = tv_text_printable(text, QUOTED_MAX);
+    const TvMountMode mode = take_mode(text);
+    char *colon = strrchr(text, ':');
+    if (!colon || colon == text || colon[1] != '/')
+        return tv_setting_fail(setting, error,
+                               "expected HOST:GUEST with a guest path that starts with /, then :rw "
+                               "or :rw,unprotected if wanted, such as ./data:/data:rw, not \"%s\"",
+                               quoted);
+    *colon = '\0';
+    g_autofree char *guest = g_canonicalize_filename(colon + strspn(colon + 1, "/"), "/");
+    if (is_guests_own(guest))
+        return tv_setting_fail(setting, error,
+                               "\"%s\" would hide what the sandbox runs on; choose a guest path "
+                               "such as /data",
+                               quoted);
+    g_autofree char *source =
+        tv_volume_name_is_valid(text) ? g_strdup(text) : tv_setting_host_path(setting, text, error);
+    if (!source)
+        return false;
+
+    GPtrArray *mounts = *(GPtrArray **)field;
+    const guint before = mounts->len;
+    tv_mount_list_put(mounts, &(TvMount){source, guest, mode});
+    if (mounts->len == before)
+        return tv_setting_fail(setting, error,
+                               "\"%s\" has the guest path of another mount; give each its own",
+                               quoted);
+    return mounts->len <= TV_MOUNTS_MAX ||
+           tv_setting_fail(setting, error, "more than %d mounts; mount a folder that holds several",
+                           TV_MOUNTS_MAX);
+}
+
+bool tv_mount_list_read(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    return tv_setting_read_list(setting, read_mount, key, field, error);
+}
+
+char *tv_mount_format(const TvMount *mount)
+{
+    return g_strjoin(":", mount->source, mount->guest, MODES[mount->mode], NULL);
+}
