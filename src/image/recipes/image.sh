@@ -9,6 +9,7 @@ readonly PACKAGES=(
     ca-certificates netbase curl git openssh-client
     python3 python3-pip python3-venv python3-dev python-is-python3 nodejs npm
     gcc g++ make libc6-dev pkgconf
+    python3-matplotlib python3-munkres # without the second, the first would bring all of SciPy
 )
 
 add_user() {
@@ -22,6 +23,8 @@ add_comforts() {
     # A sandbox is as disposable as a virtual environment, so pip may install outside one.
     printf '%s\n' '[global]' 'break-system-packages = true' 'root-user-action = ignore' \
         'disable-pip-version-check = true' >"$1/etc/pip.conf"
+    # Else each sandbox's first figure would wait for a list of the fonts.
+    chroot "$1" env -i HOME=/home/user /usr/bin/python3 -c 'import matplotlib.font_manager'
 }
 
 forget_host() {
