@@ -1,0 +1,31 @@
+/* Makes and recognises handles. */
+#include "base/handle.h"
+
+#include <stdint.h>
+#include <sys/random.h>
+
+#define DIGITS "0123456789abcdefghjkmnpqrstvwxyz"
+#define SHARD "00"
+
+TvHandle tv_handle_new(const char *kind)
+{
+    uint8_t random[TV_HANDLE_LENGTH];
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        g_error("cannot get random bytes: %s", g_strerror(errno));
+    TvHandle handle = {0};
+    for (int i = g_snprintf(handle.text, sizeof handle.text, "%s" SHARD, kind);
+         i < TV_HANDLE_LENGTH; i++)
+        handle.text[i] = DIGITS[random[i] % strlen(DIGITS)];
+    return handle;
+}
+
+bool tv_handle_parse(const char *text, TvHandle *handle)
+{
+    const bool valid =
+        text &&
+        (g_str_has_prefix(text, TV_HANDLE_SANDBOX) || g_str_has_prefix(text, TV_HANDLE_SNAPSHOT)) &&
+        strspn(text, DIGITS) == TV_HANDLE_LENGTH && !text[TV_HANDLE_LENGTH];
+    if (valid && handle)
+        memcpy(handle->text, text, sizeof handle->text);
+    return valid;
+}

@@ -1,0 +1,21 @@
+/* Handles: three letters for the kind, two digits for the shard, then 130 random bits, in
+ * lower-case letters and digits so that one fits in a host name. */
+#pragma once
+
+#include "base/scoped.h"
+
+#define TV_HANDLE_SANDBOX "sbx"
+#define TV_HANDLE_SNAPSHOT "snp"
+
+#define TV_HANDLE_KIND_LENGTH 3
+#define TV_HANDLE_LENGTH 31
+
+typedef struct {
+    char text[TV_HANDLE_LENGTH + 1];
+} TvHandle;
+
+TvHandle tv_handle_new(const char *kind);
+
+/* False unless `text`, which may be NULL, has the form of a handle and so is safe as a file name.
+ * `handle` may be NULL. */
+bool tv_handle_parse(const char *text, TvHandle *handle);

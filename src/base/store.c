@@ -1,0 +1,120 @@
+/* The daemon's database, in SQLite. */
+#include "base/store.h"
+
+#include "base/json.h"
+
+#include <sqlite3.h>
+
+#define FORMAT 1
+#define SCHEMA                                                                                     \
+    "BEGIN; CREATE TABLE records (kind TEXT, key TEXT, body TEXT NOT NULL, UNIQUE (kind, key));"   \
+    "PRAGMA user_version = " G_STRINGIFY(FORMAT) "; COMMIT"
+#define BUSY_PATIENCE_MS 5000
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
+
+struct TvStore {
+    GMutex lock;
+    char *path;
+    sqlite3 *database;
+};
+
+static bool fail(const TvStore *store, GError **error)
+{
+    const int code = sqlite3_errcode(store->database);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return tv_fail(error, TV_ERROR_DAMAGED, "%s is damaged (%s); restore it from a backup",
+                       store->path, sqlite3_errmsg(store->database));
+    return tv_fail(error, code == SQLITE_FULL ? TV_ERROR_EXHAUSTED : TV_ERROR_HOST,
+                   "cannot use %s: %s", store->path, sqlite3_errmsg(store->database));
+}
+
+static bool run(const TvStore *store, const char *sql, GError **error)
+{
+    return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK || fail(store, error);
+}
+
+/* `values` is NULL-ended, and must outlast the statement. */
+static sqlite3_stmt *prepare(const TvStore *store, const char *sql, const char *const *values)
+{
+    sqlite3_stmt *statement = NULL;
+    sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL);
+    for (int i = 0; statement && values && values[i]; i++)
+        sqlite3_bind_text(statement, i + 1, values[i], -1, SQLITE_STATIC);
+    return statement;
+}
+
+static bool migrate(const TvStore *store, GError **error)
+{
+    g_autoptr(sqlite3_stmt) query = prepare(store, "PRAGMA user_version", NULL);
+    if (!query || sqlite3_step(query) != SQLITE_ROW)
+        return fail(store, error);
+    const int found = sqlite3_column_int(query, 0);
+    sqlite3_reset(query);
+    if (found > FORMAT)
+        return tv_fail(error, TV_ERROR_DAMAGED,
+                       "%s was written by a newer toolvm (format %d); upgrade this one",
+                       store->path, found);
+    return run(store, "PRAGMA journal_mode = WAL", error) &&
+           (found == FORMAT || run(store, SCHEMA, error));
+}
+
+TvStore *tv_store_open(const char *state, GError **error)
+{
+    TvStore *store = g_new0(TvStore, 1);
+    g_mutex_init(&store->lock);
+    store->path = g_build_filename(state, "state.db", NULL);
+    const bool opened = sqlite3_open(store->path, &store->database) == SQLITE_OK &&
+                        sqlite3_busy_timeout(store->database, BUSY_PATIENCE_MS) == SQLITE_OK;
+    if (opened ? migrate(store, error) : fail(store, error))
+        return store;
+    tv_store_close(store);
+    return NULL;
+}
+
+void tv_store_close(TvStore *store)
+{
+    sqlite3_close(store->database);
+    g_mutex_clear(&store->lock);
+    g_free(store->path);
+    g_free(store);
+}
+
+bool tv_store_put(TvStore *store, const char *kind, const char *key, const json_t *record,
+                  TvDurability durability, GError **error)
+{
+    g_autofree char *body = record ? tv_json_dump(record) : NULL;
+    TV_LOCKED(&store->lock);
+    if (!run(store,
+             durability == TV_OUTLIVE_HOST ? "PRAGMA synchronous = FULL"
+                                           : "PRAGMA synchronous = NORMAL",
+             error))
+        return false;
+    g_autoptr(sqlite3_stmt) change =
+        prepare(store,
+                record ? "INSERT INTO records VALUES (?1, ?2, ?3) "
+                         "ON CONFLICT (kind, key) DO UPDATE SET body = ?3"
+                       : "DELETE FROM records WHERE kind = ?1 AND key = ?2",
+                (const char *[]){kind, key, body, NULL});
+    return (change && sqlite3_step(change) == SQLITE_DONE) || fail(store, error);
+}
+
+json_t *tv_store_list(TvStore *store, const char *kind, GError **error)
+{
+    TV_LOCKED(&store->lock);
+    g_autoptr(json_t) records = json_object();
+    g_autoptr(sqlite3_stmt) query =
+        prepare(store, "SELECT key, body FROM records WHERE kind = ?1 ORDER BY rowid",
+                (const char *[]){kind, NULL});
+    int step = SQLITE_ERROR;
+    while (query && (step = sqlite3_step(query)) == SQLITE_ROW) {
+        const unsigned char *body = sqlite3_column_text(query, 1);
+        json_t *record = tv_json_parse(body, (size_t)sqlite3_column_bytes(query, 1), error);
+        if (!record) {
+            g_prefix_error(error, "%s is damaged: ", store->path);
+            return NULL;
+        }
+        json_object_set_new(records, (const char *)sqlite3_column_text(query, 0), record);
+    }
+    return step == SQLITE_DONE || fail(store, error) ? g_steal_pointer(&records) : NULL;
+}

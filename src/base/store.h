@@ -1,0 +1,22 @@
+/* The daemon's database: JSON records, each under a kind and a key. Thread-safe. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct TvStore TvStore;
+
+typedef enum {
+    TV_OUTLIVE_DAEMON,
+    TV_OUTLIVE_HOST, /* waits for the disk */
+} TvDurability;
+
+/* STATE/state.db */
+TvStore *tv_store_open(const char *state, GError **error);
+void tv_store_close(TvStore *store);
+
+/* Adds or replaces the record, or removes it when `record` is NULL. */
+bool tv_store_put(TvStore *store, const char *kind, const char *key, const json_t *record,
+                  TvDurability durability, GError **error);
+
+/* An object of all records of this kind, by key, oldest first. */
+json_t *tv_store_list(TvStore *store, const char *kind, GError **error);

@@ -1,0 +1,28 @@
+/* How a verb calls the daemon: as the operator, with progress on stderr, and making the default
+ * image first if the call needs it. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/cli.h"
+#include "daemon/client.h"
+
+/* These take over `arguments`. Both that and `flags` may be NULL. */
+json_t *tv_cli_call(const char *operation, json_t *arguments, const TvGrant *flags, GError **error);
+TvClient *tv_cli_start(const char *operation, json_t *arguments, const TvGrant *flags,
+                       GError **error);
+
+/* A JSON string of what the user typed. Bytes that are not UTF-8 become U+FFFD. */
+json_t *tv_cli_word(const char *word);
+
+/* Calls the operation with each word as its argument `key`, and goes on after a failure. Returns
+ * the exit status. */
+int tv_cli_call_each(const char *operation, const char *key, char *const *words);
+
+typedef struct {
+    const char *heading;
+    const char *member;
+    bool is_size; /* a number of bytes */
+} TvColumn;
+
+/* Prints an array of objects in columns, safe for a terminal. `columns` ends with an empty one. */
+void tv_cli_print_table(const json_t *rows, const TvColumn *columns);

@@ -1,0 +1,18 @@
+/* FLAGS: what the command line grants to the sandboxes that it makes. */
+#pragma once
+
+#include "cli/cli.h"
+#include "config/grant.h"
+
+typedef struct {
+    const char *image, *memory, *cpus, *disk, *timeout, *ttl, *workdir, *workspace;
+    GPtrArray *env, *copies, *mounts;
+    TvOption options[12]; /* for a TvUsage */
+} TvFlags;
+
+void tv_flags_init(TvFlags *flags);
+void tv_flags_clear(TvFlags *flags);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TvFlags, tv_flags_clear)
+
+/* Once the command line has been parsed. */
+TvGrant *tv_flags_grant(const TvFlags *flags, GError **error);

@@ -1,0 +1,46 @@
+/* A call, as its handler sees it. */
+#pragma once
+
+#include "gate/operation.h"
+#include "sandbox/errand.h"
+
+typedef struct TvTrace TvTrace;
+
+struct TvCall {
+    const TvOperation *operation;
+    const char *door;
+    TvRole role;
+    TvRequester by;
+    const json_t *arguments; /* checked against the operation's schema */
+    /* The way to a caller that can carry streams, else NULL. See tv_call_start_streaming. */
+    TvStream *stream;
+    /* Tells the daemon to leave. */
+    void (*stop_daemon)(void);
+
+    /* Set by the gate: */
+    TvSandboxes *sandboxes;
+    TvSandbox *sandbox; /* that the argument `sandbox` names, or NULL */
+    TvTrace *trace;
+};
+
+/* Adds to the call's audit record a sandbox, or another handle, that it made or used. */
+void tv_call_note(const TvCall *call, TvSandbox *sandbox);
+void tv_call_note_handle(const TvCall *call, const char *handle);
+
+/* The sandbox that the call names, or else a new, passing one. Hold it as g_autoptr(TvBorrowed). */
+TvBorrowed *tv_call_borrow_sandbox(const TvCall *call, GError **error);
+
+/* The argument timeout_s, held to the grant, or else the default. 0 stands for no limit. */
+bool tv_call_timeout(const TvCall *call, const TvSandbox *sandbox, int64_t *timeout_ms,
+                     GError **error);
+
+/* Makes the caller's tv_client_await_start return. The handler may then use call->stream, on any
+ * lane but those of JSON and notices, and must report no more progress. */
+bool tv_call_start_streaming(const TvCall *call, GError **error);
+
+#define TV_LANES(lane) (1U << (lane))
+
+/* Starts streaming, and joins the caller to the errand until that ends: data and controls pass in,
+ * and data of `lanes` passes out, up to `bytes_max` unless that is 0. The result is in *flow. */
+bool tv_call_relay(const TvCall *call, const TvErrand *errand, unsigned lanes, int64_t bytes_max,
+                   TvFlow *flow, GError **error);

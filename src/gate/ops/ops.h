@@ -1,0 +1,35 @@
+/* The operations, in groups that each end with an empty one. */
+#pragma once
+
+#include "base/json.h"
+#include "gate/call.h"
+#include "sandbox/command.h"
+
+extern const TvOperation tv_sandbox_operations[];
+extern const TvOperation tv_exec_operations[];
+extern const TvOperation tv_run_code_operations[];
+extern const TvOperation tv_process_operations[];
+extern const TvOperation tv_file_operations[];
+extern const TvOperation tv_snapshot_operations[];
+extern const TvOperation tv_copy_operations[];
+extern const TvOperation tv_port_operations[];
+extern const TvOperation tv_image_operations[];
+extern const TvOperation tv_workspace_operations[];
+extern const TvOperation tv_volume_operations[];
+extern const TvOperation tv_daemon_operations[];
+
+#define TV_FIELD_SANDBOX                                                                           \
+    {                                                                                              \
+        "sandbox", TV_TYPE_SANDBOX, "The sandbox's handle.", .required = true                      \
+    }
+
+/* What tv_sandbox_describe gives. */
+extern const TvField tv_sandbox_fields[];
+void tv_narrate_sandbox(const json_t *sandbox, GString *text);
+
+/* `exec` with `background`, in call->sandbox. Its result has the member `process`. */
+json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GError **error);
+void tv_narrate_background(const json_t *result, GString *text);
+
+/* Closes every port, and waits for its connections to end. */
+void tv_ports_close(void);

@@ -1,0 +1,9 @@
+/* Copies from the host into a sandbox, for what the operator named. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* The copy takes the place of `guest`, or merges into it when both are folders. Its owner is
+ * `user`, or for NULL the one that commands run as. */
+bool tv_copy_in(TvSandbox *sandbox, const TvRequester *by, const char *host, const char *guest,
+                const char *user, GError **error);

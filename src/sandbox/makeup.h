@@ -1,0 +1,45 @@
+/* What a sandbox or a snapshot is made of, and whose it is. Immutable once in use. */
+#pragma once
+
+#include "image/image.h"
+#include "sandbox/requester.h"
+#include "vm/qemu.h"
+
+/* What a caller picks within the grant. NULL and 0 leave the choice to toolvm. */
+typedef struct {
+    const char *image;
+    int64_t memory_mb;
+    int64_t cpus;
+    int64_t ttl_ms;
+} TvWish;
+
+typedef struct {
+    char *tenant;
+    char *subject;
+    TvGrant *flags; /* as given, to be added to the config of the day at each restore */
+    TvGrant *grant; /* in force, with the image's name and every limit but the timeout stated */
+    /* Of the image: */
+    TvDigest image;
+    TvDigest root;
+    json_t *env;
+    char *user;
+    char *workdir;
+} TvMakeup;
+
+/* Holds the wish to the grant. It also opens the image. */
+TvMakeup *tv_makeup_new(const TvRequester *by, const TvWish *wish, TvImage **image, GError **error);
+
+/* For a sandbox that starts from a snapshot of `origin`: its image, size and settings, under the
+ * requester's grant. */
+TvMakeup *tv_makeup_inherit(const TvMakeup *origin, const TvRequester *by, const TvWish *wish,
+                            GError **error);
+
+TvShape tv_makeup_shape(const TvMakeup *makeup);
+bool tv_makeup_belongs_to(const TvMakeup *makeup, const TvRequester *by);
+
+json_t *tv_makeup_to_json(const TvMakeup *makeup);
+TvMakeup *tv_makeup_from_json(const json_t *record, GError **error);
+
+TvMakeup *tv_makeup_ref(TvMakeup *makeup);
+void tv_makeup_unref(TvMakeup *makeup);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvMakeup, tv_makeup_unref)

@@ -1,0 +1,18 @@
+/* The live host folders of one running VM. */
+#pragma once
+
+#include "sandbox/requester.h"
+#include "vm/vm.h"
+
+typedef struct TvMounts TvMounts;
+
+/* Mounts each TvMount of `wanted`, for `user`. A `restored` guest may still hold the mounts of the
+ * VM that it was saved from, wanted or not. Leaves *mounts NULL when there are none. */
+bool tv_mounts_attach(TvVm *vm, const GPtrArray *wanted, const char *user, bool restored,
+                      const TvRequester *by, TvMounts **mounts, GError **error);
+
+/* Whether the guest has a file open in one, or cannot say. */
+bool tv_mounts_in_use(TvMounts *mounts);
+
+/* The VM has been killed. */
+void tv_mounts_free(TvMounts *mounts);

@@ -1,0 +1,18 @@
+/* Who asks something of a sandbox, and under which config. */
+#pragma once
+
+#include "base/progress.h"
+#include "config/config.h"
+
+typedef struct {
+    const char *tenant;
+    const char *subject;
+    const TvConfig *config;
+    const TvGrant *flags; /* what the operator's command line adds to config->sandbox */
+    const char *state;    /* the three places */
+    const char *cache;
+    const char *config_path;
+    const TvProgress *progress;
+    const TvProgress *warnings; /* for what the caller must learn although the call succeeds */
+    int cancel_fd;              /* hangs up when the caller has lost interest; -1 for never */
+} TvRequester;

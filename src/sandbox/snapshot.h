@@ -1,0 +1,24 @@
+/* Copies of a sandbox: stored ones, and running ones. Thread-safe. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+#define TV_SNAPSHOT_NAME_MAX 64
+#define TV_FORKS_MAX 32
+
+/* `name` may be NULL. Returns {snapshot, name?, image, memory_mb, bytes, created_at}. */
+json_t *tv_snapshot_take(TvSandbox *sandbox, const TvRequester *by, const char *name,
+                         GError **error);
+
+/* The requester's own, in that form, oldest first. */
+json_t *tv_snapshots_list(TvSandboxes *all, const TvRequester *by);
+
+/* These two take a handle or a name, and give the handle in *found. */
+bool tv_snapshot_remove(TvSandboxes *all, const TvRequester *by, const char *snapshot,
+                        TvHandle *found, GError **error);
+TvSandbox *tv_snapshot_restore(TvSandboxes *all, const TvRequester *by, const char *snapshot,
+                               const TvWish *wish, TvHandle *found, GError **error);
+
+/* An array of `count` new TvSandbox, or none at all. */
+GPtrArray *tv_sandbox_fork(TvSandbox *sandbox, const TvRequester *by, int64_t count,
+                           GError **error);
