@@ -16,6 +16,13 @@ typedef bool TvService(TvJob *job);
 TvService tv_serve_hello;
 TvService tv_serve_settle;
 TvService tv_serve_exec;
+TvService tv_serve_run_code;
+TvService tv_serve_process_start;
+TvService tv_serve_process_list;
+TvService tv_serve_process_read;
+TvService tv_serve_process_write;
+TvService tv_serve_process_kill;
+TvService tv_serve_port;
 TvService tv_serve_read;
 TvService tv_serve_write;
 TvService tv_serve_list;
@@ -29,6 +36,9 @@ TvService tv_serve_changes;
 
 /* Sends the result now, for a service that has more to do. The stream and request are then gone. */
 void tv_job_finish(TvJob *job);
+
+/* The same, with `ok` or the fault added, as a service's return would. */
+void tv_job_conclude(TvJob *job, bool succeeded);
 
 /* A field that the request must have. */
 bool tv_job_text(TvJob *job, const char *key, const char **value);

@@ -37,12 +37,17 @@ void tv_child_wait(TvChild *child)
     tv_fd_clear(&child->exit_fd);
 }
 
-void tv_child_describe(const TvChild *child, TvMessage **result)
+void tv_child_describe_status(const TvChild *child, TvMessage **result)
 {
     if (WIFSIGNALED(child->status))
         tv_message_add_number(result, "signal", WTERMSIG(child->status));
     else
         tv_message_add_number(result, "exit_code", WEXITSTATUS(child->status));
+}
+
+void tv_child_describe(const TvChild *child, TvMessage **result)
+{
+    tv_child_describe_status(child, result);
     tv_message_add(result, "limit", tv_cgroup_limit_met(&child->group));
 }
 

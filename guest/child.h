@@ -15,19 +15,29 @@ typedef struct {
     TvCgroup group;
 } TvChild;
 
+/* How a start differs from that of a plain command. */
+typedef struct {
+    const char *const *argv; /* in place of the request's; at most TV_CHILD_ARGUMENTS_MAX */
+    const int *link;         /* becomes its descriptor 3 */
+    bool one_output;         /* its stderr is its stdout */
+} TvChildOptions;
+
+#define TV_CHILD_ARGUMENTS_MAX 7
+
 /* Starts what the request describes. When the program itself cannot be run, the result says
  * so in `not_started`. */
-bool tv_child_start(TvJob *job, TvChild *child);
+bool tv_child_start(TvJob *job, const TvChildOptions *options, TvChild *child);
 
 /* Obeys a control: a signal for the process group, or the terminal's new size. */
 void tv_child_control(const TvChild *child, const TvMessage *control);
 
 void tv_child_end_input(TvChild *child);
 
-/* Blocks until it has exited. The thread that started it must call this, and must live so long. */
+/* Blocks until it has exited. The thread that started it must live so long. */
 void tv_child_wait(TvChild *child);
 
-/* Adds to a result how it ended. */
+/* Both add to a result how it ended; the second also names a limit that was met meanwhile. */
+void tv_child_describe_status(const TvChild *child, TvMessage **result);
 void tv_child_describe(const TvChild *child, TvMessage **result);
 
 /* Discards what its descendants still print, so that they do not die of a broken pipe, and then

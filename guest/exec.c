@@ -127,7 +127,7 @@ static bool step(Command *command)
 bool tv_serve_exec(TvJob *job)
 {
     Command command = {.stream = job->stream};
-    if (!tv_child_start(job, &command.child))
+    if (!tv_child_start(job, &(TvChildOptions){0}, &command.child))
         return false;
     const int64_t timeout = tv_message_number(job->request, "timeout_ms", 0);
     command.kill_at = timeout ? tv_clock_ms() + timeout : 0;
@@ -144,8 +144,7 @@ bool tv_serve_exec(TvJob *job)
 
     tv_child_describe(&command.child, &job->result);
     tv_message_add_number(&job->result, "timed_out", command.timed_out);
-    tv_message_add_number(&job->result, "ok", 1);
-    tv_job_finish(job);
+    tv_job_conclude(job, true);
     tv_child_abandon(&command.child);
     return true;
 }

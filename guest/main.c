@@ -19,10 +19,25 @@ static const struct {
     const char *name;
     TvService *serve;
 } SERVICES[] = {
-    {"hello", tv_serve_hello},     {"settle", tv_serve_settle},     {"exec", tv_serve_exec},
-    {"read", tv_serve_read},       {"write", tv_serve_write},       {"list", tv_serve_list},
-    {"copy_in", tv_serve_copy_in}, {"copy_out", tv_serve_copy_out}, {"mount", tv_serve_mount},
-    {"unmount", tv_serve_unmount}, {"busy", tv_serve_busy},         {"export", tv_serve_export},
+    {"hello", tv_serve_hello},
+    {"settle", tv_serve_settle},
+    {"exec", tv_serve_exec},
+    {"run_code", tv_serve_run_code},
+    {"process_start", tv_serve_process_start},
+    {"process_list", tv_serve_process_list},
+    {"process_read", tv_serve_process_read},
+    {"process_write", tv_serve_process_write},
+    {"process_kill", tv_serve_process_kill},
+    {"port", tv_serve_port},
+    {"read", tv_serve_read},
+    {"write", tv_serve_write},
+    {"list", tv_serve_list},
+    {"copy_in", tv_serve_copy_in},
+    {"copy_out", tv_serve_copy_out},
+    {"mount", tv_serve_mount},
+    {"unmount", tv_serve_unmount},
+    {"busy", tv_serve_busy},
+    {"export", tv_serve_export},
     {"changes", tv_serve_changes},
 };
 
@@ -56,7 +71,7 @@ static TvJob job_for(TvStream *stream)
     return (TvJob){stream, tv_stream_request(stream), tv_message_new(TV_FRAME_CLOSE, 0)};
 }
 
-static void conclude(TvJob *job, bool succeeded)
+void tv_job_conclude(TvJob *job, bool succeeded)
 {
     if (!job->stream)
         return;
@@ -80,7 +95,7 @@ static bool dispatch(TvJob *job)
 static void *work(void *stream)
 {
     TvJob job = job_for(stream);
-    conclude(&job, dispatch(&job));
+    tv_job_conclude(&job, dispatch(&job));
     return NULL;
 }
 
@@ -91,7 +106,7 @@ static void serve(TvStream *stream, __attribute__((unused)) void *data)
         work(stream);
     } else if (!tv_thread_start(work, stream)) {
         TvJob job = job_for(stream);
-        conclude(&job, tv_fault(&job.fault, errno, "cannot start a thread"));
+        tv_job_conclude(&job, tv_fault(&job.fault, errno, "cannot start a thread"));
     }
 }
 

@@ -25,6 +25,7 @@ typedef enum {
 
 typedef struct {
     const TvChild *child;
+    const TvChildOptions *options;
     TvUser user;
     const char **argv; /* with a spare slot before it */
     const char **env;
@@ -84,12 +85,14 @@ static void exec_program(const Launch *launch)
 static bool become_user(const Launch *launch)
 {
     const TvUser *user = &launch->user;
+    const int *link = launch->options->link;
     sigset_t none;
     sigemptyset(&none);
     /* The C library's own set-id calls would reach for the agent's threads. */
     return write(launch->child->group.members, "0", 1) == 1 && setsid() >= 0 &&
            dup2(launch->ends[0], 0) == 0 && dup2(launch->ends[1], 1) == 1 &&
-           dup2(launch->ends[2], 2) == 2 &&
+           dup2(launch->ends[launch->options->one_output ? 1 : 2], 2) == 2 &&
+           (!link || (dup2(*link, 3) == 3 && fcntl(3, F_SETFD, 0) == 0)) &&
            (!launch->child->on_terminal || ioctl(0, TIOCSCTTY, 0) == 0) &&
            syscall(SYS_setgroups, user->group_count, user->groups) == 0 &&
            syscall(SYS_setgid, user->gid) == 0 && syscall(SYS_setuid, user->uid) == 0 &&
@@ -160,7 +163,11 @@ static const char **collect(const TvMessage *request, const char *key, const cha
 static void lay_out(const TvMessage *request, Launch *launch, const char **slots)
 {
     launch->argv = slots + 1;
-    launch->env = collect(request, "arg", launch->argv);
+    const char *const *given = launch->options->argv;
+    for (size_t i = 0; given && given[i]; i++)
+        launch->argv[i] = given[i];
+    launch->env =
+        given ? launch->argv + TV_CHILD_ARGUMENTS_MAX + 1 : collect(request, "arg", launch->argv);
     const char **env_end = collect(request, "env", launch->env) - 1;
     if (!variable(launch->env, "HOME=")) {
         snprintf(launch->home, sizeof launch->home, "HOME=%s", launch->user.home);
@@ -180,9 +187,9 @@ static bool explain_failure(TvJob *job, const Launch *launch)
 
 static bool launch_child(TvJob *job, Launch *launch, TvChild *child)
 {
-    const char *program = NULL;
-    if (!tv_job_text(job, "arg", &program) || !tv_job_text(job, "cwd", &launch->folder) ||
-        !tv_cgroup_make(&child->group, &job->fault))
+    const char *program = launch->argv[0];
+    if ((!program && !tv_job_text(job, "arg", &program)) ||
+        !tv_job_text(job, "cwd", &launch->folder) || !tv_cgroup_make(&child->group, &job->fault))
         return false;
     if (tv_message_number(job->request, "make_cwd", 0) && access(launch->folder, F_OK) < 0)
         tv_user_make_folder(&launch->user, launch->folder);
@@ -196,17 +203,18 @@ static bool launch_child(TvJob *job, Launch *launch, TvChild *child)
     return launch->failed_step == STEP_NONE || explain_failure(job, launch);
 }
 
-bool tv_child_start(TvJob *job, TvChild *child)
+bool tv_child_start(TvJob *job, const TvChildOptions *options, TvChild *child)
 {
     *child = (TvChild){.exit_fd = -1,
                        .on_terminal = tv_message_text(job->request, "rows") != NULL,
                        .ends = {-1, -1, -1},
                        .group.members = -1};
-    Launch launch = {.child = child, .ends = {-1, -1, -1}};
+    Launch launch = {.child = child, .options = options, .ends = {-1, -1, -1}};
     if (!tv_user_of(job, &launch.user))
         return false;
     /* No field is shorter than "arg=" and its NUL. */
-    const char **slots = calloc(job->request->head.size / 5 + 5, sizeof *slots);
+    const char **slots =
+        calloc(job->request->head.size / 5 + 5 + TV_CHILD_ARGUMENTS_MAX, sizeof *slots);
     if (!slots)
         return tv_fault(&job->fault, errno, "cannot start a command");
     lay_out(job->request, &launch, slots);

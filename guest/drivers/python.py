@@ -1,0 +1,180 @@
+"""Runs Python for the agent, in one lasting namespace. docs/code.md gives the protocol."""
+
+from __future__ import annotations
+
+import ast
+import binascii
+import io
+import linecache
+import os
+import signal
+import site
+import sys
+from types import CodeType, FrameType, ModuleType
+
+LINK = 3
+TEXT_MAX = 1 << 16
+IMAGES_MAX = 8
+IMAGE_BYTES_MAX = 4 << 20  # all together, in base64
+COROUTINE_FLAG = 0x80  # inspect has its name, but is slow to import
+BACKEND = "toolvm_figures"
+
+
+class Reply:
+    """What one piece of code gives back, beside what it prints."""
+
+    def __init__(self) -> None:
+        self.fields: list[bytes] = []
+        self.image_sizes: list[int] = []
+
+    def add(self, key: str, text: str) -> None:
+        if len(text) > TEXT_MAX:
+            half = TEXT_MAX // 2
+            self.fields.append(f"{key}_omitted={len(text[half:-half].encode(errors='replace'))}".encode())
+            text = text[:half] + text[-half:]
+        self.fields.append(f"{key}={text}".replace("\0", "\ufffd").encode(errors="replace"))
+
+    def add_image(self, png: bytes) -> None:
+        data = binascii.b2a_base64(png, newline=False)
+        sizes = [*self.image_sizes, len(data)]
+        if len(sizes) > IMAGES_MAX or sum(sizes) > IMAGE_BYTES_MAX:
+            self.fields.append(b"omitted_image=")
+        else:
+            self.image_sizes = sizes
+            self.fields.append(b"image=" + data)
+
+    def add_error(self, error: BaseException) -> None:
+        import traceback
+
+        report = traceback.TracebackException.from_exception(error)
+        # The driver's frames, and those that it called to reach the code, are noise.
+        while report.stack and not report.stack[0].filename.startswith("<code "):
+            del report.stack[0]
+        report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
+        self.add("error", type(error).__name__)
+        self.add("message", str(report))
+        self.add("traceback", "".join(report.format()))
+
+    def encode(self) -> bytes:
+        return b"\0".join([*self.fields, b"\0"]) if self.fields else b"\0"
+
+
+class Session:
+    def __init__(self) -> None:
+        self.main = ModuleType("__main__")
+        self.count = 0
+        self.running = False
+        self.reply = Reply()
+
+    def interrupt(self, _number: int, _frame: FrameType | None) -> None:
+        if self.running:
+            raise KeyboardInterrupt
+
+    def find_spec(self, name: str, *_where: object) -> None:
+        """An import hook that finds nothing. It makes pyplot's show() deliver the figures, as
+        $MPLBACKEND would, but without breaking matplotlib in child processes."""
+        if name == "matplotlib.pyplot" and "MPLBACKEND" not in os.environ:
+            from matplotlib import rcParams
+            from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+            backend = sys.modules[BACKEND] = ModuleType(BACKEND)
+            vars(backend).update(FigureCanvas=FigureCanvasAgg, show=self.show_figures)
+            rcParams["backend"] = f"module://{BACKEND}"
+
+    def show_figures(self, *_args: object, **_options: object) -> None:
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        if not pyplot:
+            return
+        try:
+            for number in pyplot.get_fignums():
+                png = io.BytesIO()
+                pyplot.figure(number).savefig(png, format="png", bbox_inches="tight")
+                self.reply.add_image(png.getvalue())
+        finally:
+            pyplot.close("all")
+
+    def execute(self, code: CodeType) -> object:
+        value = eval(code, vars(self.main))
+        if not code.co_flags & COROUTINE_FLAG:
+            return value
+        import asyncio
+
+        if not hasattr(self, "loop"):
+            self.loop = asyncio.new_event_loop()
+        task = self.loop.create_task(value)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            task.cancel()
+
+    def evaluate(self, source: str) -> None:
+        self.count += 1
+        name = f"<code {self.count}>"
+        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        assert isinstance(tree, ast.Module)
+        last = None
+        if tree.body and isinstance(statement := tree.body[-1], ast.Expr):
+            last = compile(ast.Expression(statement.value), name, "eval", flags, dont_inherit=True)
+            tree.body.pop()
+        if tree.body:
+            self.execute(compile(tree, name, "exec", flags, dont_inherit=True))
+        value = self.execute(last) if last else None
+        if value is not None:
+            self.reply.add("result", repr(value))
+        self.show_figures()
+
+    def run(self, source: str) -> bytes:
+        self.reply = Reply()
+        try:
+            try:
+                self.running = True
+                self.evaluate(source)
+            finally:
+                self.running = False
+        except BaseException as error:
+            self.reply.add_error(error)
+        return self.reply.encode()
+
+
+def flush_output() -> None:
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except (AttributeError, OSError, ValueError):
+            pass  # the code closed or replaced it
+
+
+def serve(code_path: str) -> None:
+    session = Session()
+    driver = os.getpid()
+    os.set_inheritable(LINK, False)
+    signal.signal(signal.SIGINT, session.interrupt)
+    sys.modules["__driver__"] = sys.modules["__main__"]
+    sys.modules["__main__"] = session.main
+    sys.meta_path.insert(0, session)  # type: ignore[arg-type]
+    sys.argv = [""]
+    sys.path[0] = ""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    # pip may make this folder later, and Python would not look there until its next start.
+    user_site = site.getusersitepackages()
+    if site.ENABLE_USER_SITE and user_site not in sys.path:
+        sys.path.append(user_site)
+
+    with open(LINK, "rb") as orders, open(LINK, "wb", closefd=False) as replies:
+        code = os.open(code_path, os.O_RDONLY)
+        reply = b"\0"
+        while os.getpid() == driver:  # a child that the code forked ends here
+            replies.write(reply)
+            replies.flush()
+            if b"run\n" not in orders:
+                break
+            if not sys.path_importer_cache.get(user_site):
+                sys.path_importer_cache.pop(user_site, None)
+            reply = session.run(os.pread(code, os.fstat(code).st_size, 0).decode("utf-8-sig"))
+            flush_output()
+
+
+serve(sys.argv[1])

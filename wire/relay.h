@@ -1,0 +1,8 @@
+/* Joins a connected socket to a stream. */
+#pragma once
+
+#include "wire/stream.h"
+
+/* Carries bytes both ways, and each direction's end, until both have ended or the stream has.
+ * Otherwise the socket is set to reset when it is closed, so that its peer sees the failure. */
+void tv_relay(TvStream *stream, int socket, const TvWait *wait);
