@@ -5,7 +5,6 @@
 #include "base/manifest.h"
 
 #define MANIFEST "image.json"
-#define ROOT "root.squashfs"
 #define FORMAT 1
 
 static bool is_environment(json_t *env)
@@ -22,7 +21,7 @@ TvImage *tv_image_open(const char *folder, GError **error)
 {
     g_autoptr(json_t) manifest = tv_manifest_open(folder, MANIFEST, FORMAT, error);
     TvDigest root_digest;
-    if (!manifest || !tv_manifest_file_digest(manifest, ROOT, &root_digest, error))
+    if (!manifest || !tv_manifest_file_digest(manifest, TV_IMAGE_ROOT, &root_digest, error))
         return NULL;
 
     json_t *env = json_object_get(manifest, "env");
@@ -38,7 +37,7 @@ TvImage *tv_image_open(const char *folder, GError **error)
     *image = (TvImage){
         .digest = tv_digest_json(manifest),
         .root_digest = root_digest,
-        .root_path = g_build_filename(folder, ROOT, NULL),
+        .root_path = g_build_filename(folder, TV_IMAGE_ROOT, NULL),
         .env = json_incref(env),
         .user = g_strdup(user),
         .workdir = g_strdup(workdir),
@@ -50,7 +49,7 @@ TvImage *tv_image_open(const char *folder, GError **error)
 bool tv_image_seal(const char *folder, const json_t *settings, GError **error)
 {
     g_autoptr(json_t) manifest = json_deep_copy(settings);
-    return tv_manifest_add_file(manifest, folder, ROOT, error) &&
+    return tv_manifest_add_file(manifest, folder, TV_IMAGE_ROOT, error) &&
            tv_manifest_save(manifest, folder, MANIFEST, FORMAT, error);
 }
 

@@ -4,6 +4,11 @@
 #include "base/digest.h"
 
 #define TV_DEFAULT_IMAGE "default"
+#define TV_IMAGE_ROOT "root.squashfs"
+#define TV_IMAGE_DIGEST_PREFIX "sha256:"
+
+/* The PATH of an image that sets none. */
+#define TV_IMAGE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 typedef struct {
     TvDigest digest;      /* of the manifest, so of everything below */
