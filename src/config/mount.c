@@ -5,10 +5,11 @@
 
 #define QUOTED_MAX 200
 
-static const char *const MODES[] = {
+const char *const tv_mount_modes[] = {
     [TV_MOUNT_READ_ONLY] = "ro",
     [TV_MOUNT_WRITABLE] = "rw",
     [TV_MOUNT_UNPROTECTED] = "rw,unprotected",
+    NULL,
 };
 
 bool tv_volume_name_is_valid(const char *name)
@@ -51,8 +52,8 @@ void tv_mount_list_put(GPtrArray *mounts, const TvMount *mount)
 static TvMountMode take_mode(char *text)
 {
     char *colon = strrchr(text, ':');
-    for (size_t mode = 0; colon && mode < G_N_ELEMENTS(MODES); mode++) {
-        if (g_ascii_strcasecmp(colon + 1, MODES[mode]) == 0) {
+    for (size_t mode = 0; colon && tv_mount_modes[mode]; mode++) {
+        if (g_ascii_strcasecmp(colon + 1, tv_mount_modes[mode]) == 0) {
             *colon = '\0';
             return (TvMountMode)mode;
         }
@@ -110,5 +111,5 @@ bool tv_mount_list_read(const TvSetting *setting, const TvKey *key, void *field,
 
 char *tv_mount_format(const TvMount *mount)
 {
-    return g_strjoin(":", mount->source, mount->guest, MODES[mount->mode], NULL);
+    return g_strjoin(":", mount->source, mount->guest, tv_mount_modes[mount->mode], NULL);
 }

@@ -12,6 +12,9 @@ typedef enum {
     TV_MOUNT_UNPROTECTED, /* those too */
 } TvMountMode;
 
+/* How each is written. NULL-ended. */
+extern const char *const tv_mount_modes[];
+
 typedef struct {
     char *source; /* an absolute host path, or a volume's name */
     char *guest;  /* absolute */

@@ -35,7 +35,7 @@ typedef struct {
 static bool leave_root(const Launch *launch)
 {
     return setgroups(launch->kvm_group ? 1 : 0, &launch->kvm_group) == 0 &&
-           setgid(TV_JAIL_UID) == 0 && setuid(TV_JAIL_UID) == 0;
+           setgid(launch->plan->gid) == 0 && setuid(launch->plan->uid) == 0;
 }
 
 /* Runs between fork and exec. */

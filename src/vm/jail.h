@@ -14,6 +14,9 @@ typedef struct {
     int input, output, errors;
     /* Keeps the daemon's user even when that is root, for work on that user's files. */
     bool as_owner;
+    /* Otherwise, whom it runs as when the daemon is root. Both start as TV_JAIL_UID. */
+    uid_t uid;
+    gid_t gid;
     bool uses_kvm;
     /* Limits, or 0 for none. Memory and CPUs need a delegated cgroup. */
     int64_t file_bytes_max;
@@ -36,7 +39,7 @@ int tv_jail_pass(TvJailPlan *plan, int fd);
 char *tv_jail_share(TvJailPlan *plan, const char *path, GError **error);
 
 /* Puts this program at TV_JAIL_SELF. */
-#define TV_JAIL_SELF "/toolvm"
+#define TV_JAIL_SELF "/.self/toolvm"
 bool tv_jail_share_self(TvJailPlan *plan, GError **error);
 
 /* Adds options of bubblewrap's, such as binds. */

@@ -13,6 +13,8 @@ TvJailPlan *tv_jail_plan_new(void)
         .input = -1,
         .output = -1,
         .errors = -1,
+        .uid = TV_JAIL_UID,
+        .gid = TV_JAIL_UID,
         .options = g_ptr_array_new_with_free_func(g_free),
         .passed = g_array_new(false, false, sizeof(int)),
     };

@@ -1,0 +1,15 @@
+/* Carries a mount's bytes both ways between a stream and a socket, and reads none of them. */
+#pragma once
+
+#include "wire/stream.h"
+
+typedef struct {
+    TvStream *stream;
+    int socket;         /* does not block */
+    TvMessage *pending; /* on its way to the socket */
+    size_t written;     /* of that */
+} TvMountRelay;
+
+/* Runs until a control arrives, which is TV_FLOW_OK, or until the wait or either side ends. The
+ * socket's end is TV_FLOW_BROKEN. A later call goes on where this one stopped. */
+TvFlow tv_mount_relay_run(TvMountRelay *relay, const TvWait *wait);
