@@ -5,23 +5,26 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/mount.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-/* With cache=mmap, programs can map files for writing. Reads and writes still go straight to the
- * host, because its server gives every file the version 0. */
-#define OPTIONS "trans=fd,version=9p2000.L,msize=262144,access=any,cache=mmap,noxattr,nodevmap"
 #define FD_LINK_SIZE 32
+#define NUMBERS_SIZE 32
+/* MOVE_MOUNT_BENEATH, which is newer than some hosts' headers. */
+#define BENEATH 0x200
 
 typedef struct Mounted {
     struct Mounted *older;
     int root; /* finds the mount even when its server is gone, or a parent was renamed */
     bool made_point;
+    char path[]; /* as it was asked for */
 } Mounted;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -37,28 +40,123 @@ typedef struct {
     TvFault fault;
 } Attempt;
 
+/* A mount that has no place yet, or -1. */
+static int open_root(const Attempt *attempt)
+{
+    char socket[NUMBERS_SIZE];
+    char owner[NUMBERS_SIZE];
+    snprintf(socket, sizeof socket, "%d", attempt->socket);
+    snprintf(owner, sizeof owner, "%u:%u", attempt->user.uid, attempt->user.gid);
+    const char *const options[][2] = {
+        {"source", "toolvm"},
+        {"trans", "fd"},
+        {"rfdno", socket},
+        {"wfdno", socket},
+        {"version", "9p2000.L"},
+        {"msize", "262144"},
+        {"access", "any"},
+        /* The server shows every file as belonging to this user. */
+        {"aname", owner},
+        /* Lets programs map files for writing. Reads and writes still go straight to the host,
+         * because its server gives every file the version 0. */
+        {"cache", "mmap"},
+        {"noxattr"},
+        {"nodevmap"},
+    };
+    TV_AUTO_FD context = (int)syscall(SYS_fsopen, "9p", FSOPEN_CLOEXEC);
+    if (context < 0)
+        return -1;
+    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
+        if (syscall(SYS_fsconfig, context, options[i][1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
+                    options[i][0], options[i][1], 0) < 0)
+            return -1;
+    if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    const int flags =
+        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (attempt->writable ? 0 : MOUNT_ATTR_RDONLY);
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, flags);
+}
+
+static bool read_link(int folder, const char *name, char target[static PATH_MAX])
+{
+    const ssize_t length = readlinkat(folder, name, target, PATH_MAX - 1);
+    target[length < 0 ? 0 : length] = '\0';
+    return length > 0;
+}
+
+static bool find_point(const Mounted *mounted, char link[static FD_LINK_SIZE],
+                       char point[static PATH_MAX])
+{
+    snprintf(link, FD_LINK_SIZE, "/proc/self/fd/%d", mounted->root);
+    return read_link(AT_FDCWD, link, point);
+}
+
+/* Takes it out of the list, too. */
+static void detach(Mounted **entry)
+{
+    Mounted *mounted = *entry;
+    *entry = mounted->older;
+    char link[FD_LINK_SIZE];
+    char point[PATH_MAX];
+    if (find_point(mounted, link, point) && umount2(link, MNT_DETACH) == 0 && mounted->made_point)
+        rmdir(point);
+    close(mounted->root);
+    free(mounted);
+}
+
+/* A restored guest still has the dead mount of the VM that it was saved from. The new one slides in
+ * beneath it, so that no running process writes to the bare folder in between. */
+static bool take_over(Mounted *fresh)
+{
+    Mounted **entry = &newest;
+    while (*entry && strcmp((*entry)->path, fresh->path) != 0)
+        entry = &(*entry)->older;
+    if (!*entry)
+        return false;
+    const bool placed = syscall(SYS_move_mount, fresh->root, "", (*entry)->root, "",
+                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH | BENEATH) == 0;
+    fresh->made_point = (*entry)->made_point;
+    (*entry)->made_point = false;
+    detach(entry);
+    return placed;
+}
+
+static bool place(Mounted *fresh, Attempt *attempt)
+{
+    if (take_over(fresh))
+        return true;
+    fresh->made_point = access(fresh->path, F_OK) < 0;
+    if (!tv_user_make_folder(&attempt->user, fresh->path))
+        return tv_fault(&attempt->fault, errno, "cannot make that folder in the sandbox");
+    if (syscall(SYS_move_mount, fresh->root, "", AT_FDCWD, fresh->path,
+                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) == 0)
+        return true;
+    if (errno == EINVAL)
+        return tv_fault(&attempt->fault, 0, "the sandbox has a file there; choose another path");
+    return tv_fault(&attempt->fault, errno, "the sandbox cannot use that path");
+}
+
 static bool attach(Attempt *attempt)
 {
-    const bool made_point = access(attempt->path, F_OK) < 0;
-    if (!tv_user_make_folder(&attempt->user, attempt->path))
-        return tv_fault(&attempt->fault, errno, "cannot make the folder %s", attempt->path);
-
-    /* The server shows every file as belonging to the user in `aname`. */
-    char options[256];
-    snprintf(options, sizeof options, OPTIONS ",rfdno=%d,wfdno=%d,aname=%u:%u", attempt->socket,
-             attempt->socket, attempt->user.uid, attempt->user.gid);
-    const unsigned long flags = MS_NOSUID | MS_NODEV | (attempt->writable ? 0 : MS_RDONLY);
-    Mounted *mounted = malloc(sizeof *mounted);
-    if (!mounted || mount("toolvm", attempt->path, "9p", flags, options) < 0) {
-        free(mounted);
-        return tv_fault(&attempt->fault, errno, "cannot mount at %s", attempt->path);
+    const size_t path_size = strlen(attempt->path) + 1;
+    Mounted *fresh = malloc(sizeof *fresh + path_size);
+    if (!fresh || (fresh->root = open_root(attempt)) < 0) {
+        free(fresh);
+        return tv_fault(&attempt->fault, errno, "the sandbox's kernel refused it");
     }
-    const int root = open(attempt->path, O_PATH | O_CLOEXEC);
+    memcpy(fresh->path, attempt->path, path_size);
+
     pthread_mutex_lock(&lock);
-    *mounted = (Mounted){newest, root, made_point};
-    newest = mounted;
+    const bool placed = place(fresh, attempt);
+    if (placed) {
+        fresh->older = newest;
+        newest = fresh;
+    } else {
+        close(fresh->root);
+        free(fresh);
+    }
     pthread_mutex_unlock(&lock);
-    return true;
+    return placed;
 }
 
 /* On a thread of its own, since mounting waits for answers that the job's thread relays. */
@@ -114,13 +212,6 @@ bool tv_serve_mount(TvJob *job)
     return mounted;
 }
 
-static bool read_link(int folder, const char *name, char target[static PATH_MAX])
-{
-    const ssize_t length = readlinkat(folder, name, target, PATH_MAX - 1);
-    target[length < 0 ? 0 : length] = '\0';
-    return length > 0;
-}
-
 static bool leads_into(int folder, const char *name, const char *point)
 {
     char target[PATH_MAX];
@@ -154,13 +245,6 @@ static bool process_uses(int proc, const char *name, const char *point)
            any_entry(process, "map_files", leads_into, point);
 }
 
-static bool find_point(const Mounted *mounted, char link[static FD_LINK_SIZE],
-                       char point[static PATH_MAX])
-{
-    snprintf(link, FD_LINK_SIZE, "/proc/self/fd/%d", mounted->root);
-    return read_link(AT_FDCWD, link, point);
-}
-
 static bool any_in_use(void)
 {
     char link[FD_LINK_SIZE];
@@ -171,17 +255,21 @@ static bool any_in_use(void)
     return false;
 }
 
-static void detach_all(void)
+static bool is_kept(const TvMessage *request, const char *path)
 {
-    char link[FD_LINK_SIZE];
-    char point[PATH_MAX];
-    while (newest) {
-        Mounted *mounted = newest;
-        newest = mounted->older;
-        if (find_point(mounted, link, point) && umount2(link, MNT_DETACH) == 0 && mounted->made_point)
-            rmdir(point);
-        close(mounted->root);
-        free(mounted);
+    const char *kept = tv_message_text(request, "keep");
+    while (kept && strcmp(kept, path) != 0)
+        kept = tv_message_next(request, "keep", kept);
+    return kept != NULL;
+}
+
+static void detach_unwanted(const TvMessage *request)
+{
+    for (Mounted **entry = &newest; *entry;) {
+        if (is_kept(request, (*entry)->path))
+            entry = &(*entry)->older;
+        else
+            detach(entry);
     }
 }
 
@@ -191,7 +279,7 @@ bool tv_serve_unmount(TvJob *job)
     if (tv_message_number(job->request, "dry_run", 0))
         tv_message_add_number(&job->result, "in_use", any_in_use());
     else
-        detach_all();
+        detach_unwanted(job->request);
     pthread_mutex_unlock(&lock);
     return true;
 }

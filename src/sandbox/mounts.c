@@ -1,19 +1,65 @@
 /* The live host folders of one running VM. */
 #include "sandbox/mounts.h"
 
-bool tv_mounts_attach(G_GNUC_UNUSED TvVm *vm, const GPtrArray *wanted,
-                      G_GNUC_UNUSED const char *user, G_GNUC_UNUSED bool restored,
-                      G_GNUC_UNUSED const TvRequester *by, G_GNUC_UNUSED TvMounts **mounts,
-                      GError **error)
+#include "fileserver/link.h"
+
+#define GUEST_PATIENCE_MS 30000
+
+struct TvMounts {
+    TvVm *vm;
+    GPtrArray *links; /* of TvMountLink */
+};
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvMounts, tv_mounts_free)
+
+static bool unmount_unwanted(TvVm *vm, const GPtrArray *wanted, GError **error)
 {
-    return wanted->len == 0 || tv_fail(error, TV_ERROR_INVALID, "mounts are not built yet");
+    TvMessage *request = tv_request_new("unmount");
+    for (guint i = 0; i < wanted->len; i++)
+        tv_message_add(&request, "keep", ((const TvMount *)wanted->pdata[i])->guest);
+    return tv_vm_do(vm, request, GUEST_PATIENCE_MS, error);
 }
 
-bool tv_mounts_in_use(G_GNUC_UNUSED TvMounts *mounts)
+bool tv_mounts_attach(TvVm *vm, const GPtrArray *wanted, const char *user, bool restored,
+                      const TvRequester *by, TvMounts **mounts, GError **error)
 {
-    return false;
+    *mounts = NULL;
+    if (restored && !unmount_unwanted(vm, wanted, error))
+        return false;
+    if (wanted->len == 0)
+        return true;
+
+    g_autoptr(TvMounts) made = g_new(TvMounts, 1);
+    *made = (TvMounts){tv_vm_ref(vm),
+                       g_ptr_array_new_with_free_func((GDestroyNotify)tv_mount_link_free)};
+    const TvOwnPlaces own = {by->state, by->cache, by->config_path};
+    for (guint i = 0; i < wanted->len; i++) {
+        TvMountLink *link = tv_mount_link_new(vm, wanted->pdata[i], wanted, user, &own, error);
+        if (!link)
+            return false;
+        g_ptr_array_add(made->links, link);
+    }
+    *mounts = g_steal_pointer(&made);
+    return true;
 }
 
-void tv_mounts_free(G_GNUC_UNUSED TvMounts *mounts)
+bool tv_mounts_in_use(TvMounts *mounts)
 {
+    if (!mounts)
+        return false;
+    TvMessage *request = tv_request_new("unmount");
+    tv_message_add_number(&request, "dry_run", 1);
+    TV_AUTO_STREAM stream = tv_vm_ask(mounts->vm, request, NULL);
+    const TvWait wait = {.patience_ms = GUEST_PATIENCE_MS, .cancel_fd = -1};
+    return !stream || tv_stream_await(stream, &wait) != TV_FLOW_CLOSED ||
+           tv_message_number(tv_stream_result(stream), "in_use", 1);
+}
+
+void tv_mounts_free(TvMounts *mounts)
+{
+    if (!mounts)
+        return;
+    g_ptr_array_unref(mounts->links);
+    tv_vm_unref(mounts->vm);
+    g_free(mounts);
 }

@@ -1,0 +1,65 @@
+/* toolvm volume ls|rm */
+#include "cli/call.h"
+
+static int run_ls(int argc, char **argv)
+{
+    bool json = false;
+    const TvOption options[] = {{"json", .help = "print JSON", .flag = &json}, {0}};
+    const TvUsage usage = {"volume ls [--json]", "Lists the named volumes.", options};
+    int status = 0;
+    g_auto(GStrv) operands = tv_cli_parse(&usage, argc, argv, &status);
+    if (!operands)
+        return status;
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) result = tv_cli_call("volume_list", NULL, NULL, &error);
+    if (!result)
+        return tv_cli_fail(error);
+    static const TvColumn COLUMNS[] = {
+        {"NAME", "name"}, {"SIZE", "bytes", .is_size = true}, {"USED BY", "used_by"}, {0}};
+    if (json)
+        tv_cli_print_json(result);
+    else
+        tv_cli_print_table(json_object_get(result, "volumes"), COLUMNS);
+    return 0;
+}
+
+static int run_rm(int argc, char **argv)
+{
+    static const TvUsage USAGE = {
+        "volume rm NAME...",
+        "Deletes volumes and their files. One that a running or paused sandbox uses is refused.",
+        .min_operands = 1, .max_operands = TV_OPERANDS_ANY};
+    int status = 0;
+    g_auto(GStrv) names = tv_cli_parse(&USAGE, argc, argv, &status);
+    return names ? tv_cli_call_each("volume_remove", "name", names) : status;
+}
+
+int tv_cli_volume(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*run)(int argc, char **argv);
+    } ACTIONS[] = {{"ls", run_ls}, {"rm", run_rm}};
+    static const TvUsage USAGE = {
+        "volume ls|rm [FLAGS]",
+        "Named volumes are folders that outlive their sandboxes. The first use of\n"
+        "--mount NAME:/path:rw makes one.\n\n"
+        "  ls   list them\n"
+        "  rm   delete some",
+        .min_operands = 1, .max_operands = TV_OPERANDS_ANY, .command_at = 1};
+    int status = 0;
+    g_auto(GStrv) words = tv_cli_parse(&USAGE, argc, argv, &status);
+    if (!words)
+        return status;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(ACTIONS); i++) {
+        if (g_str_equal(words[0], ACTIONS[i].name)) {
+            g_free(words[0]);
+            words[0] = g_strconcat("volume ", ACTIONS[i].name, NULL);
+            return ACTIONS[i].run((int)g_strv_length(words), words);
+        }
+    }
+    tv_cli_say("unknown command volume %s; usage: toolvm %s", words[0], USAGE.synopsis);
+    return TV_EXIT_FAILED;
+}
