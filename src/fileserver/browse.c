@@ -84,9 +84,10 @@ int tv_nine_getattr(const TvNineRequest *request)
     const uint64_t narrow[] = {status.st_mode, request->share->uid, request->share->gid};
     /* The last four, for the time of birth and two versions, are not among the basic ones. */
     const uint64_t wide[15] = {
-        status.st_nlink,        status.st_rdev,        status.st_size,         (uint64_t)BLOCK_SIZE,
-        status.st_blocks,       status.st_atim.tv_sec, status.st_atim.tv_nsec, status.st_mtim.tv_sec,
-        status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
+        status.st_nlink,        status.st_rdev,         status.st_size,
+        (uint64_t)BLOCK_SIZE,   status.st_blocks,       status.st_atim.tv_sec,
+        status.st_atim.tv_nsec, status.st_mtim.tv_sec,  status.st_mtim.tv_nsec,
+        status.st_ctim.tv_sec,  status.st_ctim.tv_nsec,
     };
     tv_reply_number(request->reply, BASIC_ATTRIBUTES, 8);
     tv_reply_qid(request, &status);

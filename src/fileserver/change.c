@@ -17,8 +17,15 @@
 #define SPARE_SHARE 20
 
 /* The protocol's own numbers. */
-enum { OPEN_ACCESS = 03, OPEN_EXCLUSIVE = 0200, OPEN_TRUNCATE = 01000, OPEN_APPEND = 02000 };
-enum { UNLINK_FOLDER = 0x200 };
+enum {
+    OPEN_ACCESS = 03,
+    OPEN_EXCLUSIVE = 0200,
+    OPEN_TRUNCATE = 01000,
+    OPEN_APPEND = 02000
+};
+enum {
+    UNLINK_FOLDER = 0x200
+};
 enum {
     SET_MODE = 0x1,
     SET_SIZE = 0x8,

@@ -10,7 +10,11 @@
 #include <pwd.h>
 #include <sys/syscall.h>
 
-typedef enum { ALLOWED, READ_ONLY, REFUSED } Verdict;
+typedef enum {
+    ALLOWED,
+    READ_ONLY,
+    REFUSED
+} Verdict;
 
 typedef struct {
     const char *path;

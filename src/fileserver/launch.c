@@ -49,7 +49,8 @@ static TvJail *start_jail(TvJailPlan *plan, int folder, TvMountMode mode, GError
     g_autofree char *number = g_strdup_printf("%d", tv_jail_pass(plan, folder));
     tv_jail_options(plan, mode == TV_MOUNT_READ_ONLY ? "--ro-bind-fd" : "--bind-fd", number, path,
                     NULL);
-    const char *const argv[] = {TV_JAIL_SELF, TV_FILE_SERVER_VERB, path, tv_mount_modes[mode], NULL};
+    const char *const argv[] = {TV_JAIL_SELF, TV_FILE_SERVER_VERB, path, tv_mount_modes[mode],
+                                NULL};
     return tv_jail_start(plan, argv, error);
 }
 

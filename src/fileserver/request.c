@@ -3,7 +3,11 @@
 
 #include <fcntl.h>
 
-enum { QID_FILE = 0, QID_LINK = 0x02, QID_FOLDER = 0x80 };
+enum {
+    QID_FILE = 0,
+    QID_LINK = 0x02,
+    QID_FOLDER = 0x80
+};
 
 int tv_share_keep(TvShare *share, uint32_t fid, int fd)
 {

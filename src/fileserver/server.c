@@ -16,28 +16,17 @@ static const struct {
     const char *fields;
     TvNineHandler *handle;
 } REQUESTS[UINT8_MAX + 1] = {
-    [8] = {"f", tv_nine_statfs},
-    [12] = {"f4", tv_nine_open},
-    [14] = {"fn444", tv_nine_create},
-    [16] = {"fnt4", tv_nine_symlink},
-    [18] = {"fn4444", tv_nine_mknod},
-    [22] = {"f", tv_nine_readlink},
-    [24] = {"f8", tv_nine_getattr},
-    [26] = {"f444488888", tv_nine_setattr},
-    [40] = {"f84", tv_nine_readdir},
-    [50] = {"f4", tv_nine_fsync},
-    [52] = {"f14884t", tv_nine_lock},
-    [54] = {"f1884t", tv_nine_getlock},
-    [70] = {"ffn", tv_nine_link},
-    [72] = {"fn44", tv_nine_mkdir},
-    [74] = {"fnfn", tv_nine_renameat},
-    [76] = {"fn4", tv_nine_unlinkat},
-    [100] = {"4t", tv_nine_version},
-    [104] = {"44tt4", tv_nine_attach},
-    [108] = {"2", tv_nine_flush},
-    [110] = {"f4w", tv_nine_walk},
-    [116] = {"f84", tv_nine_read},
-    [118] = {"f8d", tv_nine_write},
+    [8] = {"f", tv_nine_statfs},       [12] = {"f4", tv_nine_open},
+    [14] = {"fn444", tv_nine_create},  [16] = {"fnt4", tv_nine_symlink},
+    [18] = {"fn4444", tv_nine_mknod},  [22] = {"f", tv_nine_readlink},
+    [24] = {"f8", tv_nine_getattr},    [26] = {"f444488888", tv_nine_setattr},
+    [40] = {"f84", tv_nine_readdir},   [50] = {"f4", tv_nine_fsync},
+    [52] = {"f14884t", tv_nine_lock},  [54] = {"f1884t", tv_nine_getlock},
+    [70] = {"ffn", tv_nine_link},      [72] = {"fn44", tv_nine_mkdir},
+    [74] = {"fnfn", tv_nine_renameat}, [76] = {"fn4", tv_nine_unlinkat},
+    [100] = {"4t", tv_nine_version},   [104] = {"44tt4", tv_nine_attach},
+    [108] = {"2", tv_nine_flush},      [110] = {"f4w", tv_nine_walk},
+    [116] = {"f84", tv_nine_read},     [118] = {"f8d", tv_nine_write},
     [120] = {"f", tv_nine_clunk},
 };
 
@@ -170,7 +159,8 @@ bool tv_file_server_run(int connection, const char *folder, TvMountMode mode, GE
 {
     g_autoptr(TvProtected) protected = mode == TV_MOUNT_WRITABLE ? tv_protected_find(folder) : NULL;
     g_autoptr(GTree) fids = g_tree_new_full(compare_fids, NULL, NULL, close_file);
-    TvShare share = {folder, mode != TV_MOUNT_READ_ONLY, protected, fids, .message_max = TV_NINEP_MESSAGE_MAX};
+    TvShare share = {folder, mode != TV_MOUNT_READ_ONLY, protected, fids,
+                     .message_max = TV_NINEP_MESSAGE_MAX};
     g_autofree uint8_t *message = g_malloc(TV_NINEP_MESSAGE_MAX);
     g_autoptr(GByteArray) reply = g_byte_array_new();
 

@@ -1,4 +1,5 @@
-/* Serves one folder to one guest in 9P2000.L. The guest may send anything, so this runs in a jail. */
+/* Serves one folder to one guest in 9P2000.L. The guest may send anything, so this runs in a jail.
+ */
 #pragma once
 
 #include "config/mount.h"
