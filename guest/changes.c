@@ -1,7 +1,14 @@
-/* Reports what changed in a workspace. */
+/* Answers the host's questions about a workspace, from which the host works out what changed. */
 #include "guest/agent.h"
+#include "wire/tree.h"
 
 bool tv_serve_changes(TvJob *job)
 {
-    return tv_fault(&job->fault, 0, "changes is not built yet");
+    const char *path = NULL;
+    if (!tv_job_text(job, "path", &path))
+        return false;
+    TvTreeCopy copy = {.stream = job->stream, .wait = TV_WAIT_FOREVER};
+    const bool answered = tv_tree_answer(&copy, path);
+    job->fault = copy.fault;
+    return answered;
 }

@@ -1,6 +1,7 @@
 /* What the two ends of a tree's copy share. */
 #include "wire/tree.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -51,4 +52,42 @@ void tv_tree_report(const TvTreeCopy *copy, const char *what)
 {
     if (copy->report)
         copy->report(copy->path, what, copy->data);
+}
+
+uint64_t tv_tree_sum(uint64_t sum, const void *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof sum) {
+        uint64_t word = 0;
+        if (size - at >= sizeof word)
+            memcpy(&word, (const char *)bytes + at, sizeof word);
+        else
+            memcpy(&word, (const char *)bytes + at, size - at);
+        sum = (sum + word + 1) * 0x9e3779b97f4a7c15;
+        sum ^= sum >> 29;
+    }
+    return sum;
+}
+
+DIR *tv_listing_open(int *fd)
+{
+    DIR *listing = *fd < 0 ? NULL : fdopendir(*fd);
+    if (listing)
+        *fd = -1;
+    return listing;
+}
+
+const struct dirent *tv_listing_next(DIR *listing)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *child = readdir(listing);
+        if (!child || tv_tree_is_one_component(child->d_name))
+            return child;
+    }
+}
+
+void tv_listing_close(DIR **listing)
+{
+    if (*listing)
+        closedir(*listing);
 }

@@ -30,13 +30,13 @@ static bool malformed(TvTreeCopy *copy, const char *what)
     return tv_fault(&copy->fault, 0, "the sender gave %s at %s", what, copy->path);
 }
 
-static bool next(TvTreeCopy *copy, TvLane lane, TvMessage **message)
+bool tv_tree_next(TvTreeCopy *copy, TvLane lane, TvMessage **message)
 {
     return tv_flowing(tv_stream_receive(copy->stream, copy->wait, message), &copy->fault) &&
            ((*message)->head.lane == lane || malformed(copy, "data out of order"));
 }
 
-static bool is_one_component(const char *name)
+bool tv_tree_is_one_component(const char *name)
 {
     return name && *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
@@ -63,7 +63,7 @@ static bool receive_bytes(TvTreeCopy *copy, int fd)
 {
     for (;;) {
         TV_AUTO_MESSAGE chunk = NULL;
-        if (!next(copy, TV_LANE_BYTES, &chunk))
+        if (!tv_tree_next(copy, TV_LANE_BYTES, &chunk))
             return false;
         if (chunk->head.size == 0)
             return true;
@@ -121,12 +121,12 @@ static bool receive_children(const Node *node, int fd)
     TvTreeCopy *copy = node->copy;
     for (;;) {
         TV_AUTO_MESSAGE entry = NULL;
-        if (!next(copy, TV_LANE_ENTRY, &entry))
+        if (!tv_tree_next(copy, TV_LANE_ENTRY, &entry))
             return false;
         if (entry->head.size == 0)
             return true;
         const char *name = tv_message_text(entry, "name");
-        if (!is_one_component(name))
+        if (!tv_tree_is_one_component(name))
             return malformed(copy, "a name that leads out of its folder");
         const size_t length = tv_tree_descend(copy, name);
         if (!receive_node(&(Node){copy, node->target, entry, fd, name, node->depth + 1}))
@@ -172,7 +172,7 @@ bool tv_tree_receive(TvTreeCopy *copy, const TvTreeTarget *target)
 {
     tv_tree_descend(copy, target->path);
     TV_AUTO_MESSAGE entry = NULL;
-    if (!next(copy, TV_LANE_ENTRY, &entry))
+    if (!tv_tree_next(copy, TV_LANE_ENTRY, &entry))
         return false;
 
     struct stat status;

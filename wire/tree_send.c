@@ -1,15 +1,13 @@
 /* Sends a tree: an entry, then a file's bytes or a folder's entries, each list with its end. */
 #include "wire/tree.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool send_node(TvTreeCopy *copy, int folder, const char *name, int depth);
 
-static bool put(TvTreeCopy *copy, TvMessage *message)
+bool tv_tree_put(TvTreeCopy *copy, TvMessage *message)
 {
     return tv_flowing(tv_stream_put(copy->stream, copy->wait, message), &copy->fault);
 }
@@ -19,7 +17,7 @@ static bool cannot_read(TvTreeCopy *copy)
     return tv_fault(&copy->fault, errno, "cannot read %s", copy->path);
 }
 
-static bool send_bytes(TvTreeCopy *copy, int fd)
+bool tv_tree_put_file(TvTreeCopy *copy, int fd)
 {
     for (size_t size = 1; size > 0;) {
         TvMessage *chunk = tv_message_read(TV_LANE_BYTES, fd);
@@ -27,16 +25,10 @@ static bool send_bytes(TvTreeCopy *copy, int fd)
             return cannot_read(copy);
         size = chunk->head.size;
         copy->bytes += (int64_t)size;
-        if (!put(copy, chunk))
+        if (!tv_tree_put(copy, chunk))
             return false;
     }
     return true;
-}
-
-static void close_listing(DIR *const *listing)
-{
-    if (*listing)
-        closedir(*listing);
 }
 
 static bool send_children(TvTreeCopy *copy, int *fd, int depth)
@@ -44,22 +36,16 @@ static bool send_children(TvTreeCopy *copy, int *fd, int depth)
     if (depth >= TV_TREE_DEPTH_MAX)
         return tv_fault(&copy->fault, 0, "more than %d folders deep, so pack it with tar: %s",
                         TV_TREE_DEPTH_MAX, copy->path);
-    __attribute__((cleanup(close_listing))) DIR *const listing = fdopendir(*fd);
+    TV_AUTO_LISTING listing = tv_listing_open(fd);
     if (!listing)
         return cannot_read(copy);
-    *fd = -1;
-    for (;;) {
-        errno = 0;
-        const struct dirent *child = readdir(listing);
-        if (!child)
-            return errno ? cannot_read(copy) : put(copy, tv_message_data(TV_LANE_ENTRY, NULL, 0));
-        if (strcmp(child->d_name, ".") == 0 || strcmp(child->d_name, "..") == 0)
-            continue;
+    for (const struct dirent *child; (child = tv_listing_next(listing));) {
         const size_t length = tv_tree_descend(copy, child->d_name);
         if (!send_node(copy, dirfd(listing), child->d_name, depth + 1))
             return false;
         copy->path[length] = '\0';
     }
+    return errno ? cannot_read(copy) : tv_tree_put(copy, tv_message_data(TV_LANE_ENTRY, NULL, 0));
 }
 
 static bool send_link(TvTreeCopy *copy, int folder, const char *name, const struct stat *status)
@@ -67,7 +53,7 @@ static bool send_link(TvTreeCopy *copy, int folder, const char *name, const stru
     char target[PATH_MAX] = {0};
     if (readlinkat(folder, name, target, sizeof target - 1) < 0)
         return cannot_read(copy);
-    return put(copy, tv_tree_entry(name, status, target));
+    return tv_tree_put(copy, tv_tree_entry(name, status, target));
 }
 
 static bool send_node(TvTreeCopy *copy, int folder, const char *name, int depth)
@@ -82,15 +68,15 @@ static bool send_node(TvTreeCopy *copy, int folder, const char *name, int depth)
         if (depth == 0)
             return tv_fault(&copy->fault, 0, "%s is neither a file nor a folder", copy->path);
         tv_tree_report(copy, "left out: not a file, folder or link");
-        return put(copy, tv_tree_entry(name, &status, NULL));
+        return tv_tree_put(copy, tv_tree_entry(name, &status, NULL));
     }
 
     TV_AUTO_FD fd =
         openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (depth ? O_NOFOLLOW : 0));
     if (fd < 0)
         return cannot_read(copy);
-    return put(copy, tv_tree_entry(depth ? name : ".", &status, NULL)) &&
-           (S_ISDIR(status.st_mode) ? send_children(copy, &fd, depth) : send_bytes(copy, fd));
+    return tv_tree_put(copy, tv_tree_entry(depth ? name : ".", &status, NULL)) &&
+           (S_ISDIR(status.st_mode) ? send_children(copy, &fd, depth) : tv_tree_put_file(copy, fd));
 }
 
 bool tv_tree_send(TvTreeCopy *copy, const char *source)
