@@ -17,6 +17,9 @@ json_t *tv_sandboxes_wind_down(TvSandboxes *all);
 /* No call may be under way. */
 void tv_sandboxes_close(TvSandboxes *all);
 
+/* Takes from the config what applies between calls: when to pause, and the limit on disk. */
+void tv_sandboxes_follow(TvSandboxes *all, const TvConfig *config);
+
 int64_t tv_sandboxes_running(TvSandboxes *all);
 int64_t tv_sandboxes_pooled(TvSandboxes *all);
 
@@ -39,9 +42,9 @@ TvSandbox *tv_sandbox_find(TvSandboxes *all, const TvRequester *by, const char *
                            GError **error);
 
 /* A lasting sandbox's processes and disk are gone on return, and a passing one's soon after. */
-bool tv_sandbox_destroy(TvSandbox *sandbox, GError **error);
+void tv_sandbox_destroy(TvSandbox *sandbox);
 
-bool tv_sandbox_pause(TvSandbox *sandbox, const TvRequester *by, GError **error);
+bool tv_sandbox_pause(TvSandbox *sandbox, GError **error);
 bool tv_sandbox_resume(TvSandbox *sandbox, const TvRequester *by, GError **error);
 
 const char *tv_sandbox_handle(const TvSandbox *sandbox);

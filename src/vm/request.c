@@ -58,7 +58,7 @@ bool tv_vm_do(TvVm *vm, TvMessage *request, int64_t patience_ms, GError **error)
     return stream && tv_vm_check(vm, stream, tv_stream_await(stream, &wait), error);
 }
 
-bool tv_vm_greet(TvVm *vm, GError **error)
+static bool greet(TvVm *vm, TvFrameType type, GError **error)
 {
     uint8_t seed[32];
     char seed_digits[2 * sizeof seed + 1];
@@ -67,7 +67,7 @@ bool tv_vm_greet(TvVm *vm, GError **error)
     tv_text_hex(seed, sizeof seed, seed_digits);
 
     TvMessage *hello = tv_request_new("hello");
-    hello->head.type = TV_FRAME_HELLO;
+    hello->head.type = type;
     tv_message_add(&hello, "seed", seed_digits);
     tv_message_add_number(&hello, "time_us", g_get_real_time());
     TV_AUTO_STREAM stream = tv_vm_ask(vm, hello, error);
@@ -76,6 +76,16 @@ bool tv_vm_greet(TvVm *vm, GError **error)
         return false;
     return tv_message_number(tv_stream_result(stream), "version", 0) == TV_WIRE_VERSION ||
            tv_fail(error, TV_ERROR_DAMAGED, "its agent is of another version");
+}
+
+bool tv_vm_greet(TvVm *vm, GError **error)
+{
+    return greet(vm, TV_FRAME_HELLO, error);
+}
+
+bool tv_vm_set_clock(TvVm *vm, GError **error)
+{
+    return greet(vm, TV_FRAME_OPEN, error);
 }
 
 bool tv_vm_warm(TvVm *vm, const char *command, GError **error)

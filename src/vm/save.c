@@ -32,10 +32,10 @@ bool tv_vm_freeze(TvVm *vm, GError **error)
 
 void tv_vm_thaw(TvVm *vm)
 {
-    if (tv_qmp_run(vm->monitor, "cont", "{}", NULL))
-        tv_channel_release(vm->channel);
-    else
+    if (!tv_qmp_run(vm->monitor, "cont", "{}", NULL))
         tv_channel_end(vm->channel, TV_END_SILENT);
+    tv_channel_release(vm->channel);
+    tv_vm_set_clock(vm, NULL);
 }
 
 static bool save_devices(TvVm *vm, int file, GError **error)

@@ -17,5 +17,5 @@ bool tv_vm_freeze(TvVm *vm, GError **error);
 /* Saves a frozen VM. Of a restored one's memory, it keeps what differs from its template. */
 bool tv_vm_save(TvVm *vm, const char *folder, GError **error);
 
-/* Lets a frozen VM go on. */
+/* Lets a frozen VM go on, at the present time. */
 void tv_vm_thaw(TvVm *vm);

@@ -21,6 +21,7 @@ static void clear_template(void *data)
     g_free(template->root_path);
     json_decref(template->manifest);
     g_bytes_unref(template->devices);
+    tv_close(&template->root);
     tv_close(&template->pages);
     tv_close(&template->disk);
     tv_close(&template->memory);
@@ -55,6 +56,7 @@ TvTemplate *tv_template_open(const char *folder, const char *root_path, GError *
                   tv_json_integer(manifest, "disk_mb", 0)},
         .root_path = g_strdup(root_path),
         .manifest = manifest,
+        .root = -1,
         .pages = -1,
         .disk = -1,
         .memory = -1,
@@ -64,6 +66,7 @@ TvTemplate *tv_template_open(const char *folder, const char *root_path, GError *
     g_autofree char *pages = g_build_filename(folder, TV_SAVED_MEMORY, NULL);
     g_autofree char *disk = g_build_filename(folder, TV_SAVED_DISK, NULL);
     const bool opened = (template->devices = tv_file_load(devices, TV_SAVED_DEVICES_MAX, error)) &&
+                        (template->root = tv_file_open(root_path, O_RDONLY, error)) >= 0 &&
                         (template->pages = tv_file_open(pages, O_RDONLY, error)) >= 0 &&
                         (template->disk = tv_file_open(disk, O_RDONLY, error)) >= 0;
     return opened ? g_steal_pointer(&template) : NULL;

@@ -22,6 +22,7 @@ typedef struct {
     json_t *manifest;
     GBytes *devices;
     /* Open, so that the template outlives its folder. */
+    int root;
     int pages;
     int disk;
 
@@ -42,6 +43,9 @@ bool tv_template_plan(TvTemplate *template, const char *disk_folder, TvVmPlan *p
                       GError **error);
 
 TvVm *tv_template_restore(TvTemplate *template, const char *disk_folder, GError **error);
+
+/* Changes when a VM that was saved with this isolation may no longer load here. */
+bool tv_template_engine(TvIsolation isolation, TvDigest *engine, GError **error);
 
 TvTemplate *tv_template_ref(TvTemplate *template);
 void tv_template_unref(TvTemplate *template);

@@ -4,7 +4,9 @@
 #include "base/file.h"
 #include "base/manifest.h"
 #include "base/program.h"
+#include "vm/arch.h"
 #include "vm/initrd.h"
+#include "vm/isolation.h"
 #include "vm/save.h"
 
 #include <fcntl.h>
@@ -54,18 +56,34 @@ static TvVm *boot(const TvBlueprint *blueprint, int disk, const char *folder, GE
     return memory >= 0 ? tv_vm_start(&plan, error) : NULL;
 }
 
+bool tv_template_engine(TvIsolation isolation, TvDigest *engine, GError **error)
+{
+    g_autofree char *qemu = tv_qemu_identity(error);
+    if (!qemu)
+        return false;
+    g_autofree char *cpu = tv_arch_cpu_identity(tv_host_cpu()->cpuinfo, isolation);
+    g_autoptr(json_t) parts =
+        json_pack("[ssss]", TV_VERSION, qemu, cpu, tv_isolation_name(isolation));
+    *engine = tv_digest_json(parts);
+    return true;
+}
+
 bool tv_template_build(const TvBlueprint *blueprint, int disk, const char *folder, GError **error)
 {
+    TvDigest engine;
+    if (!tv_template_engine(blueprint->isolation, &engine, error))
+        return false;
     g_autoptr(TvVm) vm = boot(blueprint, disk, folder, error);
     if (!vm || (blueprint->warm_up && !tv_vm_warm(vm, blueprint->warm_up, error)) ||
         !tv_vm_freeze(vm, error) || !tv_vm_save(vm, folder, error))
         return false;
 
     const TvShape *shape = &blueprint->shape;
-    g_autoptr(json_t) manifest = json_pack(
-        "{ss ss sI sI sI}", "root", blueprint->root_digest->hex, "isolation",
-        tv_isolation_name(blueprint->isolation), "memory_mb", (json_int_t)shape->memory_mb, "cpus",
-        (json_int_t)shape->cpus, "disk_mb", (json_int_t)shape->disk_mb);
+    g_autoptr(json_t) manifest =
+        json_pack("{ss ss ss sI sI sI}", "engine", engine.hex, "root", blueprint->root_digest->hex,
+                  "isolation", tv_isolation_name(blueprint->isolation), "memory_mb",
+                  (json_int_t)shape->memory_mb, "cpus", (json_int_t)shape->cpus, "disk_mb",
+                  (json_int_t)shape->disk_mb);
     return tv_manifest_add_file(manifest, folder, TV_SAVED_DEVICES, error) &&
            tv_manifest_add_file(manifest, folder, TV_SAVED_MEMORY, error) &&
            tv_manifest_add_file(manifest, folder, TV_SAVED_DISK, error) &&

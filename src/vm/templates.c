@@ -3,9 +3,7 @@
 #include "vm/templates.h"
 
 #include "base/file.h"
-#include "vm/arch.h"
 #include "vm/initrd.h"
-#include "vm/isolation.h"
 
 /* The least recently used go first. */
 #define OPEN_MAX 4
@@ -48,16 +46,14 @@ void tv_templates_free(TvTemplates *templates)
 
 static char *folder_for(const char *cache, const TvBlueprint *blueprint, GError **error)
 {
-    g_autofree char *qemu = tv_qemu_identity(error);
-    if (!qemu)
+    TvDigest engine;
+    if (!tv_template_engine(blueprint->isolation, &engine, error))
         return NULL;
-    g_autofree char *cpu = tv_arch_cpu_identity(tv_host_cpu()->cpuinfo, blueprint->isolation);
     const TvShape *shape = &blueprint->shape;
-    g_autoptr(json_t) needs = json_pack(
-        "[ss ss ss ss? III]", TV_VERSION, tv_agent_digest()->hex, qemu, cpu,
-        blueprint->kernel->digest.hex, blueprint->root_digest->hex,
-        tv_isolation_name(blueprint->isolation), blueprint->warm_up, (json_int_t)shape->memory_mb,
-        (json_int_t)shape->cpus, (json_int_t)shape->disk_mb);
+    g_autoptr(json_t) needs = json_pack("[ssss s? III]", engine.hex, tv_agent_digest()->hex,
+                                        blueprint->kernel->digest.hex, blueprint->root_digest->hex,
+                                        blueprint->warm_up, (json_int_t)shape->memory_mb,
+                                        (json_int_t)shape->cpus, (json_int_t)shape->disk_mb);
     const TvDigest key = tv_digest_json(needs);
     return g_build_filename(cache, "templates", key.hex, NULL);
 }
@@ -163,5 +159,25 @@ TvTemplate *tv_templates_get(TvTemplates *templates, const char *cache,
     template = open_or_build(cache, folder, blueprint, progress, error);
     if (template)
         keep_open(templates, folder, template);
+    return template;
+}
+
+static TvTemplate *find_by_digest(TvTemplates *templates, const TvDigest *digest)
+{
+    TV_LOCKED(&templates->lock);
+    for (const GList *link = templates->open.head; link; link = link->next) {
+        const Entry *entry = link->data;
+        if (g_str_equal(entry->template->digest.hex, digest->hex))
+            return tv_template_ref(entry->template);
+    }
+    return NULL;
+}
+
+TvTemplate *tv_templates_get_kept(TvTemplates *templates, const char *state, const TvBase *base,
+                                  GError **error)
+{
+    TvTemplate *template = find_by_digest(templates, &base->template);
+    if (!template && (template = tv_base_open(state, base, error)))
+        keep_open(templates, state, template);
     return template;
 }

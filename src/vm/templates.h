@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "vm/template.h"
+#include "vm/base.h"
 
 typedef struct TvTemplates TvTemplates;
 
@@ -13,3 +13,7 @@ void tv_templates_free(TvTemplates *templates);
 TvTemplate *tv_templates_get(TvTemplates *templates, const char *cache,
                              const TvBlueprint *blueprint, const TvProgress *progress,
                              GError **error);
+
+/* The template of a base in the state, or an equal one that is open already. */
+TvTemplate *tv_templates_get_kept(TvTemplates *templates, const char *state, const TvBase *base,
+                                  GError **error);

@@ -58,5 +58,8 @@ bool tv_vm_do(TvVm *vm, TvMessage *request, int64_t patience_ms, GError **error)
 /* Sets the guest's clock and reseeds its kernel. No stream may be open. */
 bool tv_vm_greet(TvVm *vm, GError **error);
 
+/* The same, but open streams go on. */
+bool tv_vm_set_clock(TvVm *vm, GError **error);
+
 /* Runs a shell command as root, to warm caches. False only when the VM has failed. */
 bool tv_vm_warm(TvVm *vm, const char *command, GError **error);

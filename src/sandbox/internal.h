@@ -1,0 +1,195 @@
+/* The inside of sandboxes, for the files of this folder.
+ *
+ * One lock guards all that changes, and is never held across a wait. A step that waits, such as a
+ * pause, claims its sandbox instead. Only an end needs no claim to begin: it kills the VM, which
+ * makes the claim's holder give up. */
+#pragma once
+
+#include "base/file.h"
+#include "base/store.h"
+#include "sandbox/mounts.h"
+#include "sandbox/sandbox.h"
+#include "vm/pool.h"
+#include "vm/templates.h"
+
+typedef enum {
+    TV_STATE_STARTING,
+    TV_STATE_RUNNING,
+    TV_STATE_PAUSED,
+    /* Its ends: */
+    TV_STATE_EXPIRED,
+    TV_STATE_FAILED,
+    TV_STATE_LOST,
+    TV_STATE_DESTROYED,
+} TvState;
+
+struct TvSandbox {
+    TvSandboxes *all;
+    TvHandle handle;
+    TvSandboxKind kind;
+    TvMakeup *makeup;
+    char *folder;
+
+    /* Under the lock: */
+    TvState state;
+    char *reason; /* for its end, as a clause */
+    int64_t created_at, expires_at, ended_at;
+    TvIsolation isolation;
+    TvDigest template_digest;
+    int64_t paused_bytes;
+    bool claimed;
+    bool tended; /* the keeper has it in hand */
+    int errands;
+    int64_t used_at, next_look; /* by tv_clock_ms */
+
+    /* Read under the lock or the claim, and changed under both: */
+    TvVm *vm;
+    TvGrant *mounted; /* today's grant, whose mounts that VM was given */
+
+    /* Under the claim: */
+    TvTemplate *template;
+    TvMounts *mounts;
+    bool dozing; /* its CPUs are stopped */
+    bool has_base;
+    int64_t looked_at, cpu_us;
+};
+
+typedef struct {
+    TvHandle handle;
+    char *name;
+    TvMakeup *makeup;
+    TvBase base;
+    int64_t created_at;
+    int64_t bytes;
+} TvSnapshot;
+
+struct TvSandboxes {
+    char *state;
+    char *drafts;
+    TvStore *store;
+    TvTemplates *templates;
+    TvPool *pool;
+    GThread *keeper;
+    GThreadPool *tenders;
+
+    GMutex lock;
+    GCond released;
+    GCond closing_changed;
+    GHashTable *sandboxes; /* by handle */
+    GPtrArray *snapshots;
+    int64_t idle_pause_ms, disk_limit, disk_reserved;
+    bool closing;
+};
+
+#define TV_KIND_SANDBOX "sandbox"
+#define TV_KIND_SNAPSHOT "snapshot"
+#define TV_SANDBOXES_FOLDER "sandboxes"
+#define TV_SNAPSHOTS_FOLDER "snapshots"
+
+static inline bool tv_state_is_end(TvState state)
+{
+    return state >= TV_STATE_EXPIRED;
+}
+
+/* registry.c */
+
+TvSandbox *tv_sandbox_new(TvSandboxes *all, const TvHandle *handle, TvMakeup *makeup);
+
+/* A reference to each, oldest first. */
+GPtrArray *tv_sandboxes_gather(TvSandboxes *all);
+
+/* A claim that lasts as long as its variable. */
+typedef TvSandbox TvClaim;
+TvClaim *tv_sandbox_claim(TvSandbox *sandbox);
+void tv_sandbox_release(TvClaim *sandbox);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvClaim, tv_sandbox_release)
+#define TV_CLAIMED(sandbox) G_GNUC_UNUSED g_autoptr(TvClaim) claim = tv_sandbox_claim(sandbox)
+
+/* records.c */
+
+const char *tv_state_name(TvState state);
+bool tv_sandbox_record(TvSandbox *sandbox, TvDurability durability, GError **error);
+bool tv_snapshot_record(TvSandboxes *all, const TvSnapshot *snapshot, GError **error);
+bool tv_records_load(TvSandboxes *all, GError **error);
+
+/* life.c */
+
+/* Registers a sandbox that is starting, if there is room for it. */
+TvSandbox *tv_sandbox_admit(TvSandboxes *all, const TvRequester *by, TvMakeup *makeup,
+                            TvSandboxKind kind, GError **error);
+
+/* Counts a paused one as starting, if there is room for it. */
+bool tv_sandbox_readmit(TvSandbox *sandbox, const TvRequester *by, GError **error);
+
+/* Does nothing to one that has ended. */
+void tv_sandbox_set_state(TvSandbox *sandbox, TvState state);
+
+/* Under the claim. Gives it a VM that was restored from this template, and its mounts. */
+bool tv_sandbox_run(TvSandbox *sandbox, const TvRequester *by, TvVm *vm, TvTemplate *template,
+                    GError **error);
+
+/* Under the claim. Kills its VM, if it has one. */
+void tv_sandbox_drop_vm(TvSandbox *sandbox);
+
+/* The start of an end, under the lock. The first end stands, until the sandbox is destroyed. */
+void tv_sandbox_doom(TvSandbox *sandbox, TvState end, const char *reason);
+
+/* The whole of an end. It takes the claim. */
+void tv_sandbox_end(TvSandbox *sandbox, TvState end, const char *reason);
+
+/* pause.c, all under the claim */
+
+/* Resumes or rouses it, as need be. */
+bool tv_sandbox_wake(TvSandbox *sandbox, const TvRequester *by, GError **error);
+void tv_sandbox_rouse(TvSandbox *sandbox);
+bool tv_sandbox_doze(TvSandbox *sandbox, GError **error);
+
+typedef enum {
+    TV_WITHIN_DISK_LIMIT,
+    TV_AT_ANY_COST,
+} TvThrift;
+
+bool tv_sandbox_put_away(TvSandbox *sandbox, TvThrift thrift, GError **error);
+
+/* saved.c */
+
+TvBase tv_sandbox_base(TvSandbox *sandbox);
+
+/* Under the claim. From now on the base is spared by sweeps. */
+void tv_sandbox_set_base(TvSandbox *sandbox, const TvBase *base);
+
+/* Under the claim. Saves a running sandbox in a new draft, and leaves it dozing. */
+TvDraft *tv_saved_write(TvSandbox *sandbox, GError **error);
+
+/* Adds the manifest, and returns the size of it all, or -1. */
+int64_t tv_saved_seal(const char *folder, GError **error);
+bool tv_saved_verify(const char *folder, GError **error);
+
+/* Hard-links the plain files of one folder into another. */
+bool tv_saved_link_files(const char *from, const char *to, GError **error);
+
+/* Under the claim. Makes the sandbox run from what `folder` holds. `template` may be NULL. */
+bool tv_saved_restore(TvSandbox *sandbox, const TvRequester *by, const char *folder,
+                      TvTemplate *template, GError **error);
+
+/* storage.c */
+
+/* Sets space aside until it is given back, with a negative size, or refuses it. */
+bool tv_storage_reserve(TvSandboxes *all, int64_t bytes, GError **error);
+
+/* Removes the bases that nothing needs. */
+void tv_storage_sweep_bases(TvSandboxes *all);
+
+/* Removes what a crash left: drafts, and folders that have no record. */
+void tv_storage_sweep_all(TvSandboxes *all);
+
+/* keeper.c */
+
+#define TV_DOZE_AFTER_MS 1000
+
+void tv_keeper_start(TvSandboxes *all);
+void tv_keeper_stop(TvSandboxes *all);
+
+/* snapshot.c */
+
+void tv_snapshot_free(void *snapshot);

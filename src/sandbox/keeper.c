@@ -1,0 +1,156 @@
+/* Looks after sandboxes between calls: ends them in time, notices dead ones, rests idle ones. */
+#include "sandbox/internal.h"
+
+#define ROUND_US (200 * G_TIME_SPAN_MILLISECOND)
+#define TENDERS 4
+#define REMEMBERED_US G_TIME_SPAN_DAY
+#define LOOK_EVERY_MS 10000
+#define LOOK_PATIENCE_MS 60000
+
+/* Processes that use more of one CPU than this are at work, although no call waits for them. */
+#define WORKING_PERCENT 20
+
+#define EXPIRY "its lifetime (ttl) ran out"
+
+typedef struct {
+    bool has_processes;
+    bool is_working;
+} Activity;
+
+static Activity look(TvSandbox *sandbox)
+{
+    TV_AUTO_STREAM stream = tv_vm_ask(sandbox->vm, tv_request_new("busy"), NULL);
+    const TvWait wait = {.patience_ms = LOOK_PATIENCE_MS, .cancel_fd = -1};
+    if (!stream || !tv_vm_check(sandbox->vm, stream, tv_stream_await(stream, &wait), NULL))
+        return (Activity){.has_processes = true};
+
+    const TvMessage *result = tv_stream_result(stream);
+    const int64_t cpu_us = CLAMP(tv_message_number(result, "cpu_us", 0), 0, INT64_MAX / 2);
+    const int64_t now = tv_clock_ms();
+    const bool has_processes = tv_message_number(result, "processes", 1) != 0;
+    /* The first look only sets the mark. */
+    const bool is_working =
+        has_processes &&
+        (!sandbox->looked_at ||
+         cpu_us - sandbox->cpu_us > (now - sandbox->looked_at) * 10 * WORKING_PERCENT);
+    sandbox->cpu_us = cpu_us;
+    sandbox->looked_at = now;
+    return (Activity){has_processes, is_working};
+}
+
+/* Under the lock. */
+static bool is_overdue_to_pause(const TvSandbox *sandbox)
+{
+    const int64_t allowed = sandbox->all->idle_pause_ms;
+    return allowed && tv_clock_ms() - sandbox->used_at >= allowed;
+}
+
+/* Under the lock. */
+static bool needs_rest(const TvSandbox *sandbox)
+{
+    return sandbox->state == TV_STATE_RUNNING && sandbox->kind == TV_SANDBOX_LASTING &&
+           sandbox->errands == 0 &&
+           (tv_clock_ms() >= sandbox->next_look || is_overdue_to_pause(sandbox));
+}
+
+/* Returns whether to pause it now. */
+static bool plan(TvSandbox *sandbox, const Activity *activity)
+{
+    TV_LOCKED(&sandbox->all->lock);
+    const bool due = !activity->is_working && is_overdue_to_pause(sandbox);
+    /* A pause that is put off, or fails, is tried again after another idle spell. */
+    if (activity->is_working || due)
+        sandbox->used_at = tv_clock_ms();
+    sandbox->next_look = activity->has_processes ? tv_clock_ms() + LOOK_EVERY_MS : INT64_MAX;
+    return due;
+}
+
+static bool still_needs_rest(TvSandbox *sandbox)
+{
+    TV_LOCKED(&sandbox->all->lock);
+    return !sandbox->all->closing && needs_rest(sandbox);
+}
+
+static void rest(TvSandbox *sandbox)
+{
+    TV_CLAIMED(sandbox);
+    if (!still_needs_rest(sandbox))
+        return;
+    const Activity activity = sandbox->dozing ? (Activity){0} : look(sandbox);
+    const bool due = plan(sandbox, &activity);
+    const bool holds_files =
+        due && activity.has_processes && sandbox->mounts && tv_mounts_in_use(sandbox->mounts);
+    g_autoptr(GError) error = NULL;
+    if (due && !holds_files && !tv_sandbox_put_away(sandbox, TV_WITHIN_DISK_LIMIT, &error))
+        g_message("cannot pause %s, which is idle: %s", sandbox->handle.text, error->message);
+    if (sandbox->vm && !activity.has_processes)
+        tv_sandbox_doze(sandbox, NULL);
+}
+
+/* Under the lock. Begins any end that is due, and returns whether it did. */
+static bool doom_if_due(TvSandbox *sandbox)
+{
+    const int64_t now = g_get_real_time();
+    if (tv_state_is_end(sandbox->state)) {
+        if (now - sandbox->ended_at < REMEMBERED_US)
+            return false;
+        tv_sandbox_doom(sandbox, TV_STATE_DESTROYED, NULL);
+    } else if (sandbox->expires_at && now >= sandbox->expires_at) {
+        tv_sandbox_doom(sandbox, TV_STATE_EXPIRED, EXPIRY);
+    } else if (sandbox->state == TV_STATE_RUNNING && sandbox->vm && tv_vm_fate(sandbox->vm)) {
+        tv_sandbox_doom(sandbox, TV_STATE_FAILED, tv_vm_fate(sandbox->vm));
+    }
+    return tv_state_is_end(sandbox->state);
+}
+
+static void tend(void *data, G_GNUC_UNUSED void *shared)
+{
+    g_autoptr(TvSandbox) sandbox = data;
+    rest(sandbox);
+    g_mutex_lock(&sandbox->all->lock);
+    const TvState state = sandbox->state;
+    sandbox->tended = false;
+    g_mutex_unlock(&sandbox->all->lock);
+    if (tv_state_is_end(state))
+        tv_sandbox_end(sandbox, state, NULL);
+}
+
+static void *keep(void *data)
+{
+    TvSandboxes *all = data;
+    TV_LOCKED(&all->lock);
+    while (!all->closing) {
+        GHashTableIter iterator;
+        g_hash_table_iter_init(&iterator, all->sandboxes);
+        for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
+            TvSandbox *sandbox = value;
+            if ((doom_if_due(sandbox) || needs_rest(sandbox)) && !sandbox->tended) {
+                sandbox->tended = true;
+                g_thread_pool_push(all->tenders, tv_sandbox_ref(sandbox), NULL);
+            }
+        }
+        g_cond_wait_until(&all->closing_changed, &all->lock, g_get_monotonic_time() + ROUND_US);
+    }
+    return NULL;
+}
+
+void tv_keeper_start(TvSandboxes *all)
+{
+    g_autoptr(GPtrArray) stored = tv_sandboxes_gather(all);
+    for (guint i = 0; i < stored->len; i++) {
+        TvSandbox *sandbox = stored->pdata[i];
+        if (sandbox->state <= TV_STATE_RUNNING)
+            tv_sandbox_end(sandbox, TV_STATE_LOST,
+                           "the daemon was killed, or the host went down, while it ran");
+        else if (doom_if_due(sandbox))
+            tv_sandbox_end(sandbox, sandbox->state, NULL);
+    }
+    all->tenders = g_thread_pool_new(tend, NULL, TENDERS, true, NULL);
+    all->keeper = g_thread_new("keeper", keep, all);
+}
+
+void tv_keeper_stop(TvSandboxes *all)
+{
+    g_thread_join(all->keeper);
+    g_thread_pool_free(all->tenders, false, true);
+}

@@ -1,0 +1,106 @@
+/* Sandboxes and snapshots as the database holds them. */
+#include "sandbox/internal.h"
+
+#include "base/json.h"
+
+static const char *const STATE_NAMES[] = {"starting", "running", "paused",   "expired",
+                                          "failed",   "lost",    "destroyed"};
+
+const char *tv_state_name(TvState state)
+{
+    return STATE_NAMES[state];
+}
+
+static json_t *sandbox_to_json(TvSandbox *sandbox)
+{
+    TV_LOCKED(&sandbox->all->lock);
+    if (sandbox->state == TV_STATE_DESTROYED)
+        return NULL;
+    return json_pack("{so ss ss* ss ss sI sI sI sI}", "makeup", tv_makeup_to_json(sandbox->makeup),
+                     "state", tv_state_name(sandbox->state), "reason", sandbox->reason, "isolation",
+                     tv_isolation_name(sandbox->isolation), "template",
+                     sandbox->template_digest.hex, "created_at", (json_int_t)sandbox->created_at,
+                     "expires_at", (json_int_t)sandbox->expires_at, "ended_at",
+                     (json_int_t)sandbox->ended_at, "bytes", (json_int_t)sandbox->paused_bytes);
+}
+
+bool tv_sandbox_record(TvSandbox *sandbox, TvDurability durability, GError **error)
+{
+    if (sandbox->kind == TV_SANDBOX_PASSING)
+        return true;
+    g_autoptr(json_t) record = sandbox_to_json(sandbox);
+    return tv_store_put(sandbox->all->store, TV_KIND_SANDBOX, sandbox->handle.text, record,
+                        durability, error);
+}
+
+bool tv_snapshot_record(TvSandboxes *all, const TvSnapshot *snapshot, GError **error)
+{
+    g_autoptr(json_t) record =
+        json_pack("{so ss* ss sI sI}", "makeup", tv_makeup_to_json(snapshot->makeup), "name",
+                  snapshot->name, "template", snapshot->base.template.hex, "created_at",
+                  (json_int_t)snapshot->created_at, "bytes", (json_int_t)snapshot->bytes);
+    return tv_store_put(all->store, TV_KIND_SNAPSHOT, snapshot->handle.text, record,
+                        TV_OUTLIVE_HOST, error);
+}
+
+static void load_sandbox(TvSandboxes *all, const TvHandle *handle, TvMakeup *makeup,
+                         const json_t *record)
+{
+    TvSandbox *sandbox = tv_sandbox_new(all, handle, makeup);
+    for (size_t i = 0; i < G_N_ELEMENTS(STATE_NAMES); i++)
+        if (g_strcmp0(tv_json_text(record, "state"), STATE_NAMES[i]) == 0)
+            sandbox->state = (TvState)i;
+    const bool hardware = g_strcmp0(tv_json_text(record, "isolation"), "hardware") == 0;
+    sandbox->isolation = hardware ? TV_ISOLATION_HARDWARE : TV_ISOLATION_EMULATED;
+    sandbox->reason = g_strdup(tv_json_text(record, "reason"));
+    sandbox->created_at = tv_json_integer(record, "created_at", 0);
+    sandbox->expires_at = tv_json_integer(record, "expires_at", 0);
+    sandbox->ended_at = tv_json_integer(record, "ended_at", 0);
+    sandbox->paused_bytes = tv_json_integer(record, "bytes", 0);
+    sandbox->has_base = sandbox->state == TV_STATE_PAUSED;
+    tv_digest_parse(tv_json_text(record, "template"), &sandbox->template_digest);
+    g_hash_table_insert(all->sandboxes, sandbox->handle.text, sandbox);
+}
+
+static void load_snapshot(TvSandboxes *all, const TvHandle *handle, TvMakeup *makeup,
+                          const json_t *record)
+{
+    TvSnapshot *snapshot = g_new(TvSnapshot, 1);
+    *snapshot = (TvSnapshot){
+        .handle = *handle,
+        .name = g_strdup(tv_json_text(record, "name")),
+        .makeup = tv_makeup_ref(makeup),
+        .base.root = makeup->root,
+        .created_at = tv_json_integer(record, "created_at", 0),
+        .bytes = tv_json_integer(record, "bytes", 0),
+    };
+    tv_digest_parse(tv_json_text(record, "template"), &snapshot->base.template);
+    g_ptr_array_add(all->snapshots, snapshot);
+}
+
+static bool load_kind(TvSandboxes *all, const char *kind,
+                      void (*load)(TvSandboxes *all, const TvHandle *handle, TvMakeup *makeup,
+                                   const json_t *record),
+                      GError **error)
+{
+    g_autoptr(json_t) records = tv_store_list(all->store, kind, error);
+    const char *key = NULL;
+    const json_t *record = NULL;
+    json_object_foreach (records, key, record) {
+        TvHandle handle;
+        g_autoptr(TvMakeup) makeup = tv_makeup_from_json(json_object_get(record, "makeup"), error);
+        if (!makeup || !(tv_handle_parse(key, &handle) ||
+                         tv_fail(error, TV_ERROR_DAMAGED, "its key is not a handle"))) {
+            g_prefix_error(error, "a %s's record in %s/state.db is damaged: ", kind, all->state);
+            return false;
+        }
+        load(all, &handle, makeup, record);
+    }
+    return records != NULL;
+}
+
+bool tv_records_load(TvSandboxes *all, GError **error)
+{
+    return load_kind(all, TV_KIND_SANDBOX, load_sandbox, error) &&
+           load_kind(all, TV_KIND_SNAPSHOT, load_snapshot, error);
+}

@@ -1,0 +1,217 @@
+/* Snapshots and forks. */
+#include "sandbox/snapshot.h"
+
+#include "base/text.h"
+#include "sandbox/internal.h"
+
+#define FILES_FOLDER "files"
+#define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
+
+void tv_snapshot_free(void *snapshot)
+{
+    g_free(((TvSnapshot *)snapshot)->name);
+    tv_makeup_unref(((TvSnapshot *)snapshot)->makeup);
+    g_free(snapshot);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvSnapshot, tv_snapshot_free)
+
+static char *folder_of(const TvSandboxes *all, const TvHandle *handle)
+{
+    return g_build_filename(all->state, TV_SNAPSHOTS_FOLDER, handle->text, NULL);
+}
+
+/* Under the lock. */
+static TvSnapshot *find(const TvSandboxes *all, const TvRequester *by, const char *text,
+                        GError **error)
+{
+    for (guint i = 0; i < all->snapshots->len; i++) {
+        TvSnapshot *snapshot = all->snapshots->pdata[i];
+        if (tv_makeup_belongs_to(snapshot->makeup, by) &&
+            (g_str_equal(snapshot->handle.text, text) || g_strcmp0(snapshot->name, text) == 0))
+            return snapshot;
+    }
+    g_autofree char *quoted = tv_text_printable(text, TV_SNAPSHOT_NAME_MAX);
+    tv_set_error(error, TV_ERROR_NOT_FOUND, "there is no snapshot %s; list the snapshots", quoted);
+    return NULL;
+}
+
+static json_t *describe(const TvSnapshot *snapshot)
+{
+    const TvGrant *grant = snapshot->makeup->grant;
+    g_autofree char *created = tv_text_time(snapshot->created_at, false);
+    return json_pack("{ss ss* ss sI sI ss}", "snapshot", snapshot->handle.text, "name",
+                     snapshot->name, "image", grant->image, "memory_mb",
+                     (json_int_t)grant->limits.memory_mb, "bytes", (json_int_t)snapshot->bytes,
+                     "created_at", created);
+}
+
+json_t *tv_snapshots_list(TvSandboxes *all, const TvRequester *by)
+{
+    json_t *list = json_array();
+    TV_LOCKED(&all->lock);
+    for (guint i = 0; i < all->snapshots->len; i++) {
+        const TvSnapshot *snapshot = all->snapshots->pdata[i];
+        if (tv_makeup_belongs_to(snapshot->makeup, by))
+            json_array_append_new(list, describe(snapshot));
+    }
+    return list;
+}
+
+static bool check_name(TvSandboxes *all, const TvRequester *by, const char *name, GError **error)
+{
+    if (!name)
+        return true;
+    if (!g_ascii_isalnum(*name) || name[strspn(name, NAME_CHARACTERS)] ||
+        strlen(name) > TV_SNAPSHOT_NAME_MAX || tv_handle_parse(name, NULL))
+        return tv_fail(error, TV_ERROR_INVALID,
+                       "a snapshot's name has up to %d letters, digits, dots, dashes and "
+                       "underscores, starts with a letter or digit, and is not a handle",
+                       TV_SNAPSHOT_NAME_MAX);
+    TV_LOCKED(&all->lock);
+    return !find(all, by, name, NULL) ||
+           tv_fail(error, TV_ERROR_CONFLICT,
+                   "a snapshot named %s exists; remove it, or choose another name", name);
+}
+
+/* Under the claim. The sandbox runs on. */
+static TvDraft *capture(TvSandbox *sandbox, const TvRequester *by, GError **error)
+{
+    if (!tv_sandbox_wake(sandbox, by, error))
+        return NULL;
+    g_autoptr(TvDraft) draft = tv_saved_write(sandbox, error);
+    tv_sandbox_rouse(sandbox);
+    g_autofree char *files = draft ? g_build_filename(draft, FILES_FOLDER, NULL) : NULL;
+    return draft && tv_saved_link_files(sandbox->folder, files, error) ? g_steal_pointer(&draft)
+                                                                       : NULL;
+}
+
+static bool publish(TvSandboxes *all, const TvRequester *by, const char *draft,
+                    TvSnapshot **snapshot, GError **error)
+{
+    /* Keeps two snapshots from taking one name. */
+    static GMutex naming;
+    TV_LOCKED(&naming);
+    g_autofree char *folder = folder_of(all, &(*snapshot)->handle);
+    g_autofree char *parent = g_path_get_dirname(folder);
+    if (!check_name(all, by, (*snapshot)->name, error) || !tv_folder_make(parent, error) ||
+        !tv_folder_publish(draft, folder, error) || !tv_snapshot_record(all, *snapshot, error)) {
+        tv_path_remove(folder);
+        return false;
+    }
+    TV_LOCKED(&all->lock);
+    g_ptr_array_add(all->snapshots, g_steal_pointer(snapshot));
+    return true;
+}
+
+json_t *tv_snapshot_take(TvSandbox *sandbox, const TvRequester *by, const char *name,
+                         GError **error)
+{
+    TvSandboxes *all = sandbox->all;
+    TV_CLAIMED(sandbox);
+    g_autoptr(TvDraft) draft =
+        check_name(all, by, name, error) ? capture(sandbox, by, error) : NULL;
+    const int64_t bytes = draft ? tv_saved_seal(draft, error) : -1;
+    if (bytes < 0 || !tv_storage_reserve(all, bytes, error))
+        return NULL;
+
+    g_autoptr(TvSnapshot) snapshot = g_new(TvSnapshot, 1);
+    *snapshot = (TvSnapshot){
+        tv_handle_new(TV_HANDLE_SNAPSHOT), g_strdup(name),    tv_makeup_ref(sandbox->makeup),
+        tv_sandbox_base(sandbox),          g_get_real_time(), bytes};
+    g_autoptr(json_t) description = describe(snapshot);
+    const bool published = publish(all, by, draft, &snapshot, error);
+    tv_storage_reserve(all, -bytes, NULL);
+    return published ? g_steal_pointer(&description) : NULL;
+}
+
+/* A copy with no name, since the snapshot itself may be removed at any time. */
+static TvSnapshot *look_up(TvSandboxes *all, const TvRequester *by, const char *text,
+                           TvHandle *found, GError **error)
+{
+    TV_LOCKED(&all->lock);
+    const TvSnapshot *snapshot = find(all, by, text, error);
+    if (!snapshot)
+        return NULL;
+    *found = snapshot->handle;
+    TvSnapshot *copy = g_new(TvSnapshot, 1);
+    *copy = (TvSnapshot){*found, .makeup = tv_makeup_ref(snapshot->makeup), snapshot->base};
+    return copy;
+}
+
+bool tv_snapshot_remove(TvSandboxes *all, const TvRequester *by, const char *snapshot,
+                        TvHandle *found, GError **error)
+{
+    g_autoptr(TvSnapshot) doomed = look_up(all, by, snapshot, found, error);
+    if (!doomed)
+        return false;
+    /* The files go first, since a full disk may leave no room to change the database. */
+    tv_draft_discard(folder_of(all, found));
+    if (!tv_store_put(all->store, TV_KIND_SNAPSHOT, found->text, NULL, TV_OUTLIVE_HOST, error))
+        return false;
+    g_mutex_lock(&all->lock);
+    g_ptr_array_remove(all->snapshots, find(all, by, found->text, NULL));
+    g_mutex_unlock(&all->lock);
+    tv_storage_sweep_bases(all);
+    return true;
+}
+
+static bool run_copy(TvSandbox *copy, const TvRequester *by, const TvBase *base, const char *folder,
+                     TvTemplate *template, GError **error)
+{
+    TV_CLAIMED(copy);
+    tv_sandbox_set_base(copy, base);
+    g_autofree char *files = g_build_filename(folder, FILES_FOLDER, NULL);
+    return tv_saved_link_files(files, copy->folder, error) &&
+           tv_saved_restore(copy, by, folder, template, error);
+}
+
+static TvSandbox *start_copy(TvSandboxes *all, const TvRequester *by, TvMakeup *makeup,
+                             const TvBase *base, const char *folder, TvTemplate *template,
+                             GError **error)
+{
+    g_autoptr(TvSandbox) copy = tv_sandbox_admit(all, by, makeup, TV_SANDBOX_LASTING, error);
+    if (!copy || run_copy(copy, by, base, folder, template, error))
+        return g_steal_pointer(&copy);
+    tv_sandbox_destroy(copy);
+    return NULL;
+}
+
+TvSandbox *tv_snapshot_restore(TvSandboxes *all, const TvRequester *by, const char *snapshot,
+                               const TvWish *wish, TvHandle *found, GError **error)
+{
+    g_autoptr(TvSnapshot) origin = look_up(all, by, snapshot, found, error);
+    if (!origin)
+        return NULL;
+    g_autofree char *folder = folder_of(all, found);
+    g_autoptr(TvMakeup) makeup = tv_makeup_inherit(origin->makeup, by, wish, error);
+    TvSandbox *sandbox = makeup && tv_saved_verify(folder, error)
+                             ? start_copy(all, by, makeup, &origin->base, folder, NULL, error)
+                             : NULL;
+    if (!sandbox)
+        g_prefix_error(error, "cannot start from snapshot %s: ", found->text);
+    return sandbox;
+}
+
+GPtrArray *tv_sandbox_fork(TvSandbox *sandbox, const TvRequester *by, int64_t count, GError **error)
+{
+    g_autoptr(TvClaim) claim = tv_sandbox_claim(sandbox);
+    g_autoptr(TvDraft) draft = capture(sandbox, by, error);
+    if (!draft)
+        return NULL;
+    g_autoptr(TvTemplate) template = tv_template_ref(sandbox->template);
+    const TvBase base = tv_sandbox_base(sandbox);
+    g_clear_pointer(&claim, tv_sandbox_release);
+
+    g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func((GDestroyNotify)tv_sandbox_unref);
+    while (copies->len < count) {
+        TvSandbox *copy =
+            start_copy(sandbox->all, by, sandbox->makeup, &base, draft, template, error);
+        if (!copy) {
+            for (guint i = 0; i < copies->len; i++)
+                tv_sandbox_destroy(copies->pdata[i]);
+            return NULL;
+        }
+        g_ptr_array_add(copies, copy);
+    }
+    return g_steal_pointer(&copies);
+}
