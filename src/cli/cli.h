@@ -62,6 +62,8 @@ int tv_cli_exec(int argc, char **argv);
 int tv_cli_file_server(int argc, char **argv);
 int tv_cli_ls(int argc, char **argv);
 int tv_cli_mcp(int argc, char **argv);
+int tv_cli_port(int argc, char **argv);
+int tv_cli_process(int argc, char **argv);
 int tv_cli_rm(int argc, char **argv);
 int tv_cli_run(int argc, char **argv);
 int tv_cli_setup(int argc, char **argv);

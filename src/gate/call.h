@@ -16,6 +16,8 @@ struct TvCall {
     TvStream *stream;
     /* Tells the daemon to leave. */
     void (*stop_daemon)(void);
+    json_t *(*submit)(const TvCall *call, GError **error);
+    void *context;
 
     /* Set by the gate: */
     TvSandboxes *sandboxes;

@@ -31,5 +31,8 @@ void tv_narrate_sandbox(const json_t *sandbox, GString *text);
 json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GError **error);
 void tv_narrate_background(const json_t *result, GString *text);
 
+/* Whether any port leads to a sandbox. */
+bool tv_ports_open(void);
+
 /* Closes every port, and waits for its connections to end. */
 void tv_ports_close(void);

@@ -1,0 +1,26 @@
+/* Processes that outlive the call that started them. The guest keeps them, and their output. */
+#pragma once
+
+#include "sandbox/command.h"
+
+/* Returns {process, pid}, or as tv_command_conclude for a program that could not start. */
+json_t *tv_background_start(TvSandbox *sandbox, const TvRequester *by, const TvCommand *command,
+                            int64_t timeout_ms, GError **error);
+
+/* An array of what tv_background_conclude gives. */
+json_t *tv_background_list(TvSandbox *sandbox, const TvRequester *by, GError **error);
+
+/* A request about one process. The guest waits up to `wait_ms` for it. */
+TvMessage *tv_background_request(const char *service, int64_t process, int64_t wait_ms);
+
+/* As tv_errand_begin, with a deadline that suits such a request. */
+bool tv_background_begin(TvErrand *errand, TvSandbox *sandbox, const TvRequester *by,
+                         TvMessage *request, GError **error);
+
+/* As tv_errand_check. Returns {process, pid, command, running, output_bytes}, with the members of
+ * tv_command_outcome once it has ended, and `next_offset` and `omitted_bytes` after a read. */
+json_t *tv_background_conclude(const TvErrand *errand, TvFlow flow, GError **error);
+
+/* Begins a read, appends its bytes to `output`, and concludes. */
+json_t *tv_background_read(TvSandbox *sandbox, const TvRequester *by, TvMessage *request,
+                           size_t limit, GString *output, GError **error);
