@@ -53,10 +53,12 @@ void tv_cli_print_json(const json_t *value);
 extern const TvProgress tv_cli_progress;
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
+int tv_cli_apply(int argc, char **argv);
 int tv_cli_audit(int argc, char **argv);
 int tv_cli_cp(int argc, char **argv);
 int tv_cli_create(int argc, char **argv);
 int tv_cli_daemon(int argc, char **argv);
+int tv_cli_diff(int argc, char **argv);
 int tv_cli_doctor(int argc, char **argv);
 int tv_cli_exec(int argc, char **argv);
 int tv_cli_file_server(int argc, char **argv);

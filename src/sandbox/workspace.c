@@ -1,8 +1,121 @@
 /* A sandbox's private copy of a host folder. */
 #include "sandbox/workspace.h"
 
-bool tv_workspace_fill(G_GNUC_UNUSED TvSandbox *sandbox, G_GNUC_UNUSED const TvRequester *by,
-                       GError **error)
+#include "base/file.h"
+#include "sandbox/errand.h"
+#include "workspace/baseline.h"
+#include "workspace/guard.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+/* One answer may take the reading of a large file, under emulation. */
+#define PATIENCE_MS 300000
+#define DURATION_MAX_MS 1800000
+
+static char *baseline_path(const TvSandbox *sandbox)
 {
-    return tv_fail(error, TV_ERROR_INVALID, "workspaces are not built yet");
+    return g_build_filename(tv_sandbox_folder(sandbox), "workspace", NULL);
+}
+
+static bool begin(TvErrand *errand, TvSandbox *sandbox, const TvRequester *by, TvMessage *request,
+                  GError **error)
+{
+    tv_message_add(&request, "path", TV_WORKSPACE_PATH);
+    if (!tv_errand_begin(errand, sandbox, by, request, error))
+        return false;
+    errand->wait.patience_ms = PATIENCE_MS;
+    errand->wait.deadline_ms = tv_clock_ms() + DURATION_MAX_MS;
+    return true;
+}
+
+static bool send_baseline(TvSandbox *sandbox, const TvRequester *by, const TvPack *baseline,
+                          GError **error)
+{
+    TvMessage *request = tv_request_new("copy_in");
+    tv_message_add(&request, "name", ".");
+    tv_message_add(&request, "user", tv_sandbox_makeup(sandbox)->user);
+    g_auto(TvErrand) errand = {0};
+    if (!begin(&errand, sandbox, by, request, error))
+        return false;
+    TvTreeCopy peer = {.stream = errand.stream, .wait = &errand.wait};
+    return tv_baseline_send(baseline, &peer) ? tv_errand_finish(&errand, error)
+                                             : tv_errand_check(&errand, peer.fault.flow, error);
+}
+
+bool tv_workspace_fill(TvSandbox *sandbox, const TvRequester *by, GError **error)
+{
+    if (!tv_folder_make(tv_sandbox_folder(sandbox), error))
+        return false;
+    g_autofree char *path = baseline_path(sandbox);
+    g_auto(GStrv) guarded = tv_guard_places(by->state, by->cache, by->config_path);
+    const TvWait wait = {.patience_ms = PATIENCE_MS, .cancel_fd = by->cancel_fd};
+    g_autoptr(TvPack) baseline = tv_baseline_take(tv_sandbox_makeup(sandbox)->grant->workspace,
+                                                  guarded, by->state, path, &wait, error);
+    if (!baseline)
+        return false;
+    if (send_baseline(sandbox, by, baseline, error))
+        return true;
+    g_prefix_error(error, "cannot copy the workspace %s: ", baseline->folder);
+    return false;
+}
+
+static bool check_has_workspace(TvSandbox *sandbox, GError **error)
+{
+    g_autofree char *path = baseline_path(sandbox);
+    return tv_sandbox_check_alive(sandbox, error) &&
+           (g_file_test(path, G_FILE_TEST_EXISTS) ||
+            tv_fail(error, TV_ERROR_INVALID,
+                    "this sandbox has no workspace; create one with --workspace DIR, or take files "
+                    "out of this one with `toolvm cp`"));
+}
+
+TvChanges *tv_workspace_changes(TvSandbox *sandbox, const TvRequester *by, const char *const *paths,
+                                GError **error)
+{
+    g_autofree char *path = baseline_path(sandbox);
+    g_autoptr(TvPack) baseline =
+        check_has_workspace(sandbox, error) ? tv_pack_open(path, error) : NULL;
+    g_auto(TvErrand) errand = {0};
+    if (!baseline || !begin(&errand, sandbox, by, tv_request_new("changes"), error))
+        return NULL;
+
+    TvTreeCopy peer = {.stream = errand.stream, .wait = &errand.wait};
+    g_autoptr(GError) failure = NULL;
+    TvChanges *changes =
+        tv_changes_fetch(&peer, g_steal_pointer(&baseline), paths, by->state, &failure);
+    /* When the stream has ended, the errand knows best why. */
+    if (!changes &&
+        (peer.fault.flow == TV_FLOW_OK || tv_errand_check(&errand, peer.fault.flow, error)))
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return changes;
+}
+
+int tv_workspace_claim(TvSandbox *sandbox, GError **error)
+{
+    if (!check_has_workspace(sandbox, error))
+        return -1;
+    /* The folder, since its files are shared with forks. */
+    g_autofd int fd = tv_file_open(tv_sandbox_folder(sandbox), O_RDONLY | O_DIRECTORY, error);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return g_steal_fd(&fd);
+    tv_set_error(error, TV_ERROR_CONFLICT,
+                 "another apply of this sandbox is under way; wait for it to end");
+    return -1;
+}
+
+bool tv_workspace_apply(TvSandbox *sandbox, const TvRequester *by, TvChanges *changes,
+                        TvApplyMode mode, GError **error)
+{
+    g_auto(GStrv) guarded = tv_guard_places(by->state, by->cache, by->config_path);
+    const bool applied = tv_changes_apply(changes, mode, guarded, error);
+    if (mode == TV_APPLY_DRY_RUN || tv_changes_count(changes, TV_OUTCOME_APPLIED) == 0)
+        return applied;
+
+    g_autofree char *path = baseline_path(sandbox);
+    if (tv_changes_record(changes, by->state, path, applied ? error : NULL))
+        return applied;
+    if (applied)
+        g_prefix_error(error, "the files are written, but diff will still show them: ");
+    return false;
 }

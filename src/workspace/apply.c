@@ -250,7 +250,7 @@ static bool carry_out(const TvRoot *root, const GPtrArray *ordered, GError **err
     return true;
 }
 
-bool tv_changes_apply(TvChanges *changes, TvApplyMode mode, GError **error)
+bool tv_changes_apply(TvChanges *changes, TvApplyMode mode, char *const *guarded, GError **error)
 {
     /* Two sandboxes may come from one folder. */
     static GMutex one_at_a_time;
@@ -261,7 +261,6 @@ bool tv_changes_apply(TvChanges *changes, TvApplyMode mode, GError **error)
         return false;
     g_autoptr(GHashTable) leaving = tv_path_table_new(NULL);
     g_autoptr(GPtrArray) ordered = in_working_order(changes);
-    g_auto(GStrv) guarded = tv_guard_places();
     for (guint i = 0; i < ordered->len; i++)
         judge(&(Plan){&root, leaving, guarded}, ordered->pdata[i]);
     if (mode == TV_APPLY_DRY_RUN ||

@@ -129,8 +129,8 @@ static bool check_folder(const char *folder, char *const *guarded, GError **erro
                               "the workspace %s %s; name a project's folder", folder, reason);
 }
 
-TvPack *tv_baseline_take(const char *folder, const char *scratch, const char *path,
-                         const TvWait *wait, GError **error)
+TvPack *tv_baseline_take(const char *folder, char *const *guarded, const char *scratch,
+                         const char *path, const TvWait *wait, GError **error)
 {
     g_autofree char *real = realpath(folder, NULL);
     if (!real) {
@@ -138,7 +138,6 @@ TvPack *tv_baseline_take(const char *folder, const char *scratch, const char *pa
                      g_strerror(errno));
         return NULL;
     }
-    g_auto(GStrv) guarded = tv_guard_places();
     g_auto(TvRoot) root = TV_ROOT_INIT;
     if (!check_folder(real, guarded, error) || !tv_root_open(&root, real, error))
         return NULL;

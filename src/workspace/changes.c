@@ -196,6 +196,24 @@ static int compare_changes(const void *left, const void *right)
     return strcmp(((const TvChange *)left)->path, ((const TvChange *)right)->path);
 }
 
+static bool any_within(const GPtrArray *entries, const char *path)
+{
+    for (guint i = 0; i < entries->len; i++)
+        if (tv_path_within(((const TvEntry *)entries->pdata[i])->path, path))
+            return true;
+    return !*path;
+}
+
+static bool check_paths(const GPtrArray *before, const GPtrArray *after, const char *const *paths,
+                        GError **error)
+{
+    for (const char *const *path = paths; path && *path; path++)
+        if (!any_within(before, *path) && !any_within(after, *path))
+            return tv_fail(error, TV_ERROR_NOT_FOUND,
+                           "the workspace has no %s, or ignores it; paths start at its top", *path);
+    return true;
+}
+
 static bool fetch_into(TvChanges *changes, TvTreeCopy *peer, const GPtrArray *listed,
                        const char *const *paths, const char *scratch, GError **error)
 {
@@ -234,7 +252,8 @@ TvChanges *tv_changes_fetch(TvTreeCopy *peer, TvPack *baseline, const char *cons
         rules ? tv_select(&(TvSource){list_folder, read_patterns, NULL, peer}, rules,
                           baseline->entries, error)
               : NULL;
-    return listed && fetch_into(changes, peer, listed, paths, scratch, error)
+    return listed && check_paths(baseline->entries, listed, paths, error) &&
+                   fetch_into(changes, peer, listed, paths, scratch, error)
                ? g_steal_pointer(&changes)
                : NULL;
 }

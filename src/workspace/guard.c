@@ -1,7 +1,6 @@
 /* toolvm's own files, which no workspace carries in or out. */
 #include "workspace/guard.h"
 
-#include "base/places.h"
 #include "workspace/entry.h"
 
 #include <stdlib.h>
@@ -21,16 +20,15 @@ static char *resolve(const char *path)
     return real ? real : resolve_parent(path);
 }
 
-GStrv tv_guard_places(void)
+GStrv tv_guard_places(const char *state, const char *cache, const char *config)
 {
-    char *named[] = {tv_place_state(), tv_place_cache(), tv_place_config(),
-                     g_build_filename(g_get_user_config_dir(), "toolvm", NULL)};
+    g_autofree char *usual = g_build_filename(g_get_user_config_dir(), "toolvm", NULL);
+    const char *const named[] = {state, cache, config, usual};
     GStrv places = g_new0(char *, 2 * G_N_ELEMENTS(named) + 1);
     for (size_t i = 0; i < G_N_ELEMENTS(named); i++) {
         /* One that is a link can be changed at either end. */
         places[2 * i] = resolve(named[i]);
         places[2 * i + 1] = resolve_parent(named[i]);
-        g_free(named[i]);
     }
     return places;
 }

@@ -37,7 +37,8 @@ static TvChanges *fetch(const char *path)
 static char *apply_under(const char *path, TvApplyMode mode)
 {
     g_autoptr(TvChanges) changes = fetch(path);
-    assert_true(tv_changes_apply(changes, mode, NULL));
+    g_auto(GStrv) guarded = own_places();
+    assert_true(tv_changes_apply(changes, mode, guarded, NULL));
     assert_true(tv_changes_record(changes, ".", "baseline", NULL));
     GString *summary = g_string_new(NULL);
     for (guint i = 0; i < changes->list->len; i++) {
@@ -127,6 +128,9 @@ static void applies_in_steps_and_spares_copies_of_the_baseline(G_GNUC_UNUSED voi
 {
     start("mkdir a; echo 0 | tee a/f >ab", "echo 1 | tee a/f >ab");
     shell("ln baseline linked; cp baseline copied");
+    g_autoptr(GError) error = NULL;
+    assert_null(fetch_from(answer, "guest", "typo", &error));
+    assert_refused(error, TV_ERROR_NOT_FOUND, "has no typo");
     assert_owned_equal(apply_under("a", TV_APPLY_ALL), "+a/f");
     shell("echo 2 >guest/a/f");
     assert_applies(TV_APPLY_ALL, "+a/f+ab");
@@ -148,7 +152,7 @@ static void refuses_a_folder_that_became_a_link(G_GNUC_UNUSED void **state)
     shell("mv host other; ln -s other host");
     g_autoptr(TvChanges) changes = fetch(NULL);
     g_autoptr(GError) error = NULL;
-    assert_false(tv_changes_apply(changes, TV_APPLY_ALL, &error));
+    assert_false(tv_changes_apply(changes, TV_APPLY_ALL, (char *[]){NULL}, &error));
     assert_refused(error, TV_ERROR_CONFLICT, "leads through a link");
 }
 
@@ -172,14 +176,11 @@ static void leaves_git_directories_alone(G_GNUC_UNUSED void **state)
     shell("rm host/.gitmodules;" SAME("host", "before"));
 }
 
-static void leaves_the_config_of_toolvm_alone(void **state)
+static void leaves_the_config_of_toolvm_alone(G_GNUC_UNUSED void **state)
 {
-    start(":", "touch toolvm.yaml other.yaml");
-    g_autofree char *config = g_build_filename(*state, "host/toolvm.yaml", NULL);
-    g_setenv("TOOLVM_CONFIG", config, true);
-    g_autofree char *summary = apply_under(NULL, TV_APPLY_ALL);
-    g_unsetenv("TOOLVM_CONFIG");
-    assert_string_equal(summary, "+other.yaml-toolvm.yaml");
+    start(":", "mkdir -p own/state; touch toolvm.yaml other.yaml own/state/db");
+    assert_applies(TV_APPLY_ALL, "+other.yaml-own/state/db-toolvm.yaml");
+    assert_prints("ls host", "other.yaml\n");
 }
 
 static void takes_no_mode_but_the_right_to_execute(G_GNUC_UNUSED void **state)

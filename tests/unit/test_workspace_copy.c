@@ -106,16 +106,14 @@ static void runs_nothing_that_the_repository_names(G_GNUC_UNUSED void **state)
     shell("test ! -e ran; git -C host status -s; test -e ran");
 }
 
-static void leaves_out_the_files_of_toolvm(void **state)
+static void leaves_out_the_files_of_toolvm(G_GNUC_UNUSED void **state)
 {
-    shell("mkdir -p host/state; touch host/{state/db,kept}");
-    assert_copies("host", "kept state/db");
-    g_autofree char *own = g_build_filename(*state, "host/state", NULL);
-    g_setenv("TOOLVM_HOME", own, true);
-    assert_copies("host", "kept");
+    shell("mkdir -p host/own/{state,cache}; touch host/own/{state/db,cache/image,kept} "
+          "host/real.yaml;"
+          "ln -s real.yaml host/toolvm.yaml");
+    assert_copies("host", "own/kept");
     g_autoptr(GError) error = NULL;
-    assert_null(take(own, &error));
-    g_unsetenv("TOOLVM_HOME");
+    assert_null(take("host/own/state", &error));
     assert_refused(error, TV_ERROR_INVALID, "belongs to toolvm");
 }
 

@@ -4,6 +4,7 @@
 #include "tree_peer.h"
 
 #include "workspace/baseline.h"
+#include "workspace/guard.h"
 
 #define GIT "git -c user.name=t -c user.email=t@example.com -c init.defaultBranch=main "
 
@@ -13,8 +14,7 @@ static TvDraft *test_home;
 static inline int enter_home(G_GNUC_UNUSED void **state)
 {
     test_home = scratch_new();
-    static const char *const UNSET[] = {"XDG_CONFIG_HOME", "TOOLVM_HOME", "TOOLVM_CONFIG",
-                                        "TOOLVM_CACHE",    "GIT_DIR",     "GIT_CONFIG_GLOBAL"};
+    static const char *const UNSET[] = {"XDG_CONFIG_HOME", "GIT_DIR", "GIT_CONFIG_GLOBAL"};
     for (size_t i = 0; i < G_N_ELEMENTS(UNSET); i++)
         g_unsetenv(UNSET[i]);
     g_setenv("GIT_CONFIG_NOSYSTEM", "1", true);
@@ -33,9 +33,19 @@ static inline void receive_as_guest(TvTreeCopy *copy, const void *path)
     tv_tree_receive(copy, &(TvTreeTarget){path, ".", true, (uid_t)-1, (gid_t)-1});
 }
 
+/* As if toolvm kept its own files in the user's folder. */
+static inline GStrv own_places(void)
+{
+    g_autofree char *state = g_canonicalize_filename("host/own/state", NULL);
+    g_autofree char *cache = g_canonicalize_filename("host/own/cache", NULL);
+    g_autofree char *config = g_canonicalize_filename("host/toolvm.yaml", NULL);
+    return tv_guard_places(state, cache, config);
+}
+
 static inline TvPack *take(const char *folder, GError **error)
 {
-    return tv_baseline_take(folder, ".", "baseline", &PEER_WAIT, error);
+    g_auto(GStrv) guarded = own_places();
+    return tv_baseline_take(folder, guarded, ".", "baseline", &PEER_WAIT, error);
 }
 
 static inline void fill_from(const char *folder)
