@@ -26,10 +26,12 @@ static TvFlow pass_to_socket(TvMountRelay *relay)
 
 static TvFlow pass_to_stream(TvMountRelay *relay)
 {
-    TV_AUTO_MESSAGE data = tv_message_read(TV_LANE_BYTES, relay->socket);
-    if (!data || data->head.size == 0)
+    /* Most messages are tiny, and musl would map and unmap a whole chunk for each. */
+    char bytes[TV_CHUNK_MAX];
+    const ssize_t count = recv(relay->socket, bytes, sizeof bytes, 0);
+    if (count <= 0)
         return TV_FLOW_BROKEN;
-    tv_stream_send(relay->stream, tv_message_steal(&data));
+    tv_stream_send(relay->stream, tv_message_data(TV_LANE_BYTES, bytes, (size_t)count));
     return TV_FLOW_OK;
 }
 
