@@ -34,8 +34,15 @@ static const Mount SYSTEM_MOUNTS[] = {
     {"cgroup", "/sys/fs/cgroup", "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC, "favordynmods"},
     {"devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
     {"shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
-    {"run", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"},
+    {"run", "/run/toolvm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"},
 };
+
+static int changes = -1;
+
+int tv_boot_changes(void)
+{
+    return changes;
+}
 
 bool tv_setting_write(const char *path, const char *value)
 {
@@ -91,6 +98,7 @@ static bool enter_root(TvFault *fault)
         return false;
     mkdir("/scratch/upper", 0755);
     mkdir("/scratch/work", 0755);
+    changes = open("/scratch/upper", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (!attach(&root, fault))
         return false;
     if (chdir("/new") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
@@ -105,13 +113,27 @@ static bool raise_loopback(void)
     return ioctl(fd, SIOCSIFFLAGS, &request) == 0;
 }
 
+/* Container images leave this file to whoever runs them. One that cannot take it still boots. */
+static void name_loopback(void)
+{
+    static const char HOSTS[] = "127.0.0.1 localhost\n127.0.1.1 " HOST_NAME "\n::1 localhost\n";
+    struct stat status;
+    if (stat("/etc/hosts", &status) == 0 && status.st_size > 0)
+        return;
+    mkdir("/etc", 0755);
+    TV_AUTO_FD fd = open("/etc/hosts", O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0644);
+    tv_fd_write(fd, HOSTS, strlen(HOSTS));
+}
+
 static bool furnish(TvFault *fault)
 {
+    mkdir("/run", 0755);
     for (size_t i = 0; i < COUNT(SYSTEM_MOUNTS); i++)
         if (!attach(&SYSTEM_MOUNTS[i], fault))
             return false;
     if (mkdir("/tmp", 0) == 0)
         chmod("/tmp", 01777);
+    name_loopback();
 
     const struct rlimit files = {65536, 1048576};
     const bool done = symlink("/proc/self/fd", "/dev/fd") == 0 &&

@@ -15,12 +15,14 @@ typedef struct {
     const TvWait *wait;
     /* Hears of each thing that the copy cannot keep. May be NULL. */
     void (*report)(const char *path, const char *what, void *data);
+    /* Asked about each entry below the source that is to be sent. May be NULL. */
+    bool (*leaves_out)(const char *path, const struct stat *status, void *data);
     void *data;
 
     int64_t entries;
     int64_t bytes;
     TvFault fault;
-    char path[PATH_MAX]; /* of the entry at hand, for messages alone */
+    char path[PATH_MAX]; /* of the entry at hand, and never opened */
 } TvTreeCopy;
 
 /* Follows `source` itself if it is a link, and no link below it. */

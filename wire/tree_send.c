@@ -61,6 +61,8 @@ static bool send_node(TvTreeCopy *copy, int folder, const char *name, int depth)
     struct stat status;
     if (fstatat(folder, name, &status, depth ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return cannot_read(copy);
+    if (depth > 0 && copy->leaves_out && copy->leaves_out(copy->path, &status, copy->data))
+        return true;
     copy->entries++;
     if (S_ISLNK(status.st_mode))
         return send_link(copy, folder, name, &status);

@@ -62,6 +62,8 @@ int tv_cli_diff(int argc, char **argv);
 int tv_cli_doctor(int argc, char **argv);
 int tv_cli_exec(int argc, char **argv);
 int tv_cli_file_server(int argc, char **argv);
+int tv_cli_flatten(int argc, char **argv);
+int tv_cli_image(int argc, char **argv);
 int tv_cli_ls(int argc, char **argv);
 int tv_cli_mcp(int argc, char **argv);
 int tv_cli_port(int argc, char **argv);

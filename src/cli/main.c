@@ -14,6 +14,7 @@ typedef struct {
 
 static const Verb VERBS[] = {
     {"setup", tv_cli_setup, "make the default image"},
+    {"flatten", tv_cli_flatten, NULL},
     /* VERBS */
     {0},
 };

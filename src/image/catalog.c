@@ -13,7 +13,6 @@
 #define INDEX_FILE "index.json"
 #define LOCK_FILE "lock"
 #define FORMAT 1
-#define SHORT_DIGEST_LENGTH 12
 #define NAME_START "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* The index, held under the lock. */
@@ -101,7 +100,7 @@ static bool is_digest_of(const char *reference, const char *digest)
 {
     const size_t prefix = strlen(TV_IMAGE_DIGEST_PREFIX);
     return g_str_has_prefix(reference, TV_IMAGE_DIGEST_PREFIX) &&
-           strlen(reference) >= prefix + SHORT_DIGEST_LENGTH &&
+           strlen(reference) >= prefix + TV_IMAGE_DIGITS_MIN &&
            g_str_has_prefix(digest, reference + prefix);
 }
 

@@ -5,8 +5,9 @@
 #include "image/image.h"
 
 #define TV_IMAGE_NAME_MAX 255
+#define TV_IMAGE_DIGITS_MIN 12
 
-/* `name` is a name, TV_DEFAULT_IMAGE, or "sha256:" and at least 12 digits of a digest. The files go
+/* `name` is a name, TV_DEFAULT_IMAGE, or "sha256:" and the first digits of a digest. The files go
  * with the image's last name, so whoever needs the root for long makes a hard link to it. */
 TvImage *tv_image_find(const char *state, const char *cache, const char *name, GError **error);
 

@@ -39,9 +39,12 @@ static bool pipe_open(Pipe *end, const char **argv, bool writing, GError **error
     end->program = argv[0];
     g_autofree char *path = tv_program_find(argv[0], error);
     argv[0] = path;
-    return path && g_spawn_async_with_pipes(NULL, (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
-                                            NULL, NULL, &end->pid, writing ? &end->fd : NULL,
-                                            writing ? NULL : &end->fd, NULL, error);
+    /* In the jail, files are named by their descriptors, and there is no /dev/null. */
+    const GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_LEAVE_DESCRIPTORS_OPEN |
+                              G_SPAWN_CLOEXEC_PIPES | (writing ? 0 : G_SPAWN_CHILD_INHERITS_STDIN);
+    return path && g_spawn_async_with_pipes(NULL, (char **)argv, NULL, flags, NULL, NULL, &end->pid,
+                                            writing ? &end->fd : NULL, writing ? NULL : &end->fd,
+                                            NULL, error);
 }
 
 static bool pipe_close(Pipe *end, GError **error)
@@ -66,8 +69,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pipe, pipe_abandon)
 static bool open_layer(const Job *job, unsigned number, Pipe *source, GError **error)
 {
     if (job->base && number == 1)
-        return pipe_open(source, (const char *[]){"sqfs2tar", "--no-skip", job->base, NULL}, false,
-                         error);
+        return pipe_open(
+            source, (const char *[]){"sqfs2tar", "--no-skip", "--root-becomes=.", job->base, NULL},
+            false, error);
     source->fd = tv_file_open(job->layers[number - (job->base ? 2 : 1)], O_RDONLY, error);
     return source->fd >= 0;
 }

@@ -7,7 +7,6 @@
 #include "image/layer.h"
 
 #define DOCUMENT_MAX (4 * TV_MIB)
-#define PLATFORM "linux/amd64"
 
 static json_t *load_document(const char *path, GError **error)
 {
@@ -48,11 +47,12 @@ static const char *text_or(const json_t *object, const char *key, const char *ot
 
 static bool check_platform(const json_t *config, GError **error)
 {
-    g_autofree char *platform = g_strconcat(text_or(config, "os", "linux"), "/",
-                                            text_or(config, "architecture", "amd64"), NULL);
-    return g_str_equal(platform, PLATFORM) ||
-           tv_fail(error, TV_ERROR_INVALID, "it is made for %.100s; use its " PLATFORM " build",
-                   platform);
+    g_autofree char *platform =
+        g_strconcat(text_or(config, "os", TV_OCI_OS), "/",
+                    text_or(config, "architecture", TV_OCI_ARCHITECTURE), NULL);
+    return g_str_equal(platform, TV_OCI_PLATFORM) ||
+           tv_fail(error, TV_ERROR_INVALID,
+                   "it is made for %.100s; use its " TV_OCI_PLATFORM " build", platform);
 }
 
 static json_t *read_settings(const json_t *process)

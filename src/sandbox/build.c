@@ -1,0 +1,152 @@
+/* Builds an image: carries out a Dockerfile in a sandbox, takes what changed there as one layer,
+ * and lays that over the base. */
+#include "sandbox/build.h"
+
+#include "base/file.h"
+#include "image/import.h"
+#include "image/layer.h"
+#include "sandbox/build_step.h"
+#include "sandbox/errand.h"
+
+#include <fcntl.h>
+
+#define EMPTY_IMAGE "scratch"
+
+typedef struct {
+    const TvBuild *build;
+    const TvRequester *by;
+    TvDockerfile *dockerfile;
+    TvContext *context;
+    TvImage *base;
+    char *base_digest; /* which names it even if its name moves meanwhile */
+    TvPlan *plan;
+} Job;
+
+static void job_clear(Job *job)
+{
+    g_clear_pointer(&job->plan, tv_plan_free);
+    g_clear_pointer(&job->dockerfile, tv_dockerfile_free);
+    g_clear_pointer(&job->context, tv_context_free);
+    tv_image_free(job->base);
+    g_free(job->base_digest);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Job, job_clear)
+
+static bool add_empty_image(const TvRequester *by, GError **error)
+{
+    const TvImport import = {by->state, EMPTY_IMAGE, "FROM " EMPTY_IMAGE, NULL, by->cancel_fd};
+    g_autoptr(json_t) settings =
+        json_pack("{s{ss} ss ss}", "env", "PATH", TV_IMAGE_PATH, "user", "root", "workdir", "/");
+    g_autoptr(json_t) record = tv_import_layer(&import, NULL, NULL, settings, error);
+    return record != NULL;
+}
+
+static TvImage *find_base(const TvRequester *by, const char *name, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    TvImage *base = tv_image_find(by->state, by->cache, name, &failure);
+    const bool is_missing = g_error_matches(failure, TV_ERROR, TV_ERROR_NOT_FOUND);
+    if (is_missing && g_str_equal(name, EMPTY_IMAGE))
+        return add_empty_image(by, error) ? tv_image_find(by->state, by->cache, name, error) : NULL;
+    if (is_missing && tv_image_check_name(name, NULL))
+        tv_set_error(error, TV_ERROR_NOT_FOUND,
+                     "there is no image %s, and a build downloads none; if a registry has it, run "
+                     "`toolvm image import %s docker://%s`",
+                     name, name, name);
+    else if (!base)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return base;
+}
+
+static bool prepare(Job *job, GError **error)
+{
+    const TvBuild *build = job->build;
+    if (!tv_image_check_name(build->name, error) ||
+        !(job->dockerfile =
+              tv_dockerfile_parse(build->dockerfile, build->dockerfile_size, error)) ||
+        !(job->context = tv_context_open(build->context, error)) ||
+        !(job->base = find_base(job->by, job->dockerfile->base, error)) ||
+        !(job->plan = tv_plan_new(job->dockerfile, job->base, error)))
+        return false;
+    job->base_digest = g_strconcat(TV_IMAGE_DIGEST_PREFIX, job->base->digest.hex, NULL);
+    for (unsigned i = 0; i < job->plan->steps->len; i++)
+        if (!tv_build_check_step(job->context, job->plan->steps->pdata[i], error))
+            return false;
+    return true;
+}
+
+static TvGrant *limits_of(const TvGrant *grant)
+{
+    TvGrant *bare = tv_grant_new();
+    if (grant)
+        bare->limits = grant->limits;
+    return bare;
+}
+
+static bool receive_layer(const TvErrand *errand, int fd, GError **error)
+{
+    for (int64_t size = 0;;) {
+        TV_AUTO_MESSAGE chunk = NULL;
+        const TvFlow flow = tv_stream_receive(errand->stream, &errand->wait, &chunk);
+        if (flow != TV_FLOW_OK)
+            return tv_errand_check(errand, flow, error);
+        if ((size += chunk->head.size) > TV_LAYERS_BYTES_MAX)
+            return tv_fail(error, TV_ERROR_EXHAUSTED, "an image may hold %d GiB at most",
+                           (int)(TV_LAYERS_BYTES_MAX / TV_GIB));
+        if (!tv_file_write(fd, chunk->bytes, chunk->head.size))
+            return tv_fail_errno(error, "cannot store the new files in the state folder");
+    }
+}
+
+static bool export_layer(const TvBuilder *builder, const char *path, GError **error)
+{
+    g_autofd int fd = tv_file_open(path, O_WRONLY | O_CREAT | O_EXCL, error);
+    g_auto(TvErrand) errand = {0};
+    tv_progress(builder->by->progress, "Collecting what changed");
+    return fd >= 0 && (fchmod(fd, 0444) == 0 || tv_fail_errno(error, "cannot protect %s", path)) &&
+           tv_errand_begin(&errand, builder->sandbox, builder->by, tv_request_new("export"),
+                           error) &&
+           receive_layer(&errand, fd, error);
+}
+
+static bool make_layer(const Job *job, TvSandboxes *all, const char *path, GError **error)
+{
+    g_autoptr(TvGrant) allowed = limits_of(job->by->config->sandbox);
+    g_autoptr(TvGrant) flags = limits_of(job->by->flags);
+    flags->image = g_strdup(job->base_digest);
+    TvConfig config = *job->by->config;
+    config.sandbox = allowed;
+    config.pool = 0;
+    TvRequester by = *job->by;
+    by.config = &config;
+    by.flags = flags;
+
+    g_autoptr(TvBorrowed) sandbox =
+        tv_sandbox_create(all, &by, &(TvWish){0}, TV_SANDBOX_PASSING, error);
+    if (!sandbox)
+        return false;
+    job->build->started(sandbox, job->build->data);
+    const TvBuilder builder = {sandbox, &by, job->context};
+    for (unsigned i = 0; i < job->plan->steps->len; i++)
+        if (!tv_build_take_step(&builder, job->plan->steps->pdata[i], error))
+            return false;
+    return tv_build_make_workdir(&builder, job->plan->settings, error) &&
+           export_layer(&builder, path, error);
+}
+
+json_t *tv_build_image(TvSandboxes *all, const TvRequester *by, const TvBuild *build,
+                       GError **error)
+{
+    g_auto(Job) job = {build, by};
+    g_autoptr(TvWorkbench) bench = prepare(&job, error) ? tv_workbench_new(by->state, error) : NULL;
+    g_autofree char *layer = bench ? g_build_filename(bench->path, "layer.tar", NULL) : NULL;
+    if (!layer || !make_layer(&job, all, layer, error))
+        return NULL;
+    if (access(job.base->root_path, F_OK) < 0) {
+        tv_set_error(error, TV_ERROR_CONFLICT, "its base was removed meanwhile; build it again");
+        return NULL;
+    }
+    g_autofree char *source = g_strconcat("FROM ", job.dockerfile->base, NULL);
+    const TvImport import = {by->state, build->name, source, by->progress, by->cancel_fd};
+    return tv_import_layer(&import, job.base->root_path, layer, job.plan->settings, error);
+}

@@ -1,0 +1,197 @@
+/* Carries out one instruction of a Dockerfile in a sandbox. Only RUN needs a program there. */
+#include "sandbox/build_step.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "sandbox/command.h"
+#include "wire/tree.h"
+
+#define SHOWN_MAX 200
+#define LINE_BYTES_MAX 2000
+
+static void say_line(const TvBuilder *builder, GString *line)
+{
+    g_autofree char *shown = tv_text_printable(line->str, 4 * (size_t)LINE_BYTES_MAX);
+    tv_progress(builder->by->progress, "  %s", shown);
+    g_string_truncate(line, 0);
+}
+
+static void say_output(const TvBuilder *builder, const TvMessage *output, GString *line)
+{
+    for (const char *at = output->bytes; at < output->bytes + output->head.size; at++) {
+        const bool is_break = *at == '\n' || *at == '\r';
+        if (!is_break)
+            g_string_append_c(line, *at == '\t' || !*at ? ' ' : *at);
+        if (line->len >= (is_break ? 1 : LINE_BYTES_MAX))
+            say_line(builder, line);
+    }
+}
+
+/* The step's environment is whole, and may lack a variable that the base image sets. */
+static TvMessage *command_request(const TvStep *step)
+{
+    TvMessage *request = tv_request_new("exec");
+    for (char *const *word = step->words; *word; word++)
+        tv_message_add(&request, "arg", *word);
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (json_object_get(step->settings, "env"), name, value) {
+        g_autofree char *variable = g_strconcat(name, "=", json_string_value(value), NULL);
+        tv_message_add(&request, "env", variable);
+    }
+    tv_message_add(&request, "user", tv_json_text(step->settings, "user"));
+    tv_message_add(&request, "cwd", tv_json_text(step->settings, "workdir"));
+    tv_message_add_number(&request, "make_cwd", 1);
+    return request;
+}
+
+static bool check_outcome(const json_t *outcome, GError **error)
+{
+    const int64_t status = tv_json_integer(outcome, "exit_code", -1);
+    const char *complaint = tv_json_text(outcome, "complaint");
+    const char *advice = tv_command_limit_advice(outcome);
+    if (tv_json_flag(outcome, "timed_out"))
+        return tv_fail(error, TV_ERROR_TIMED_OUT, "it ran out of time; raise --timeout");
+    if (complaint)
+        return tv_fail(error, TV_ERROR_GUEST, "%s", complaint);
+    return status == 0 || tv_fail(error, TV_ERROR_GUEST, "it ended with status %d%s%s", (int)status,
+                                  advice ? ". " : "", advice ? advice : "");
+}
+
+static bool run(const TvBuilder *builder, const TvStep *step, GError **error)
+{
+    TvMessage *request = command_request(step);
+    const TvLimits *limits = &tv_sandbox_makeup(builder->sandbox)->grant->limits;
+    const TvWait wait = tv_command_limit(&request, builder->by, limits->timeout_ms);
+    g_auto(TvErrand) errand = {0};
+    if (!tv_errand_begin(&errand, builder->sandbox, builder->by, request, error))
+        return false;
+    g_autoptr(GString) line = g_string_new(NULL);
+    TvFlow flow = TV_FLOW_OK;
+    while (flow == TV_FLOW_OK) {
+        TV_AUTO_MESSAGE output = NULL;
+        if ((flow = tv_stream_receive(errand.stream, &wait, &output)) == TV_FLOW_OK)
+            say_output(builder, output, line);
+    }
+    if (line->len > 0)
+        say_line(builder, line);
+    g_autoptr(json_t) outcome = tv_command_conclude(&errand, flow, error);
+    return outcome && check_outcome(outcome, error);
+}
+
+static bool begin_copy(const TvBuilder *builder, TvErrand *errand, const char *path,
+                       const char *name, const char *owner, GError **error)
+{
+    TvMessage *request = tv_request_new("copy_in");
+    tv_message_add(&request, "path", path);
+    tv_message_add(&request, "name", name);
+    tv_message_add(&request, "user", owner);
+    return tv_errand_begin(errand, builder->sandbox, builder->by, request, error);
+}
+
+/* It copies an empty folder there. */
+static bool make_folder(const TvBuilder *builder, const char *path, const char *owner,
+                        GError **error)
+{
+    const struct stat folder = {.st_mode = S_IFDIR | 0755, .st_mtim.tv_sec = time(NULL)};
+    g_auto(TvErrand) errand = {0};
+    if (!begin_copy(builder, &errand, path, ".", owner, error))
+        return false;
+    if (tv_stream_put(errand.stream, &errand.wait, tv_tree_entry(".", &folder, NULL)) == TV_FLOW_OK)
+        tv_stream_put(errand.stream, &errand.wait, tv_message_data(TV_LANE_ENTRY, NULL, 0));
+    return tv_errand_finish(&errand, error);
+}
+
+bool tv_build_make_workdir(const TvBuilder *builder, const json_t *settings, GError **error)
+{
+    return make_folder(builder, tv_json_text(settings, "workdir"), tv_json_text(settings, "user"),
+                       error);
+}
+
+static bool is_left_out(const char *path, const struct stat *status, void *data)
+{
+    const TvBuilder *builder = data;
+    return tv_context_leaves_out(builder->context, path, S_ISDIR(status->st_mode));
+}
+
+static void warn(const char *path, const char *what, void *data)
+{
+    const TvBuilder *builder = data;
+    g_autofree char *shown = tv_text_printable(path, PATH_MAX);
+    tv_progress(builder->by->warnings, "%s: %s", shown, what);
+}
+
+/* Of a folder, it is the content that goes to the target. */
+static bool copy_source(const TvBuilder *builder, const TvStep *step, const TvSource *source,
+                        GError **error)
+{
+    g_auto(TvErrand) errand = {0};
+    if (!begin_copy(builder, &errand, step->target, source->is_folder ? "." : source->name,
+                    step->owner, error))
+        return false;
+    TvTreeCopy copy = {.stream = errand.stream,
+                       .wait = &errand.wait,
+                       .report = warn,
+                       .leaves_out = is_left_out,
+                       .data = (void *)builder};
+    if (tv_tree_send(&copy, source->path))
+        return tv_errand_finish(&errand, error);
+    if (copy.fault.flow != TV_FLOW_OK)
+        return tv_errand_check(&errand, copy.fault.flow, error);
+    return tv_fail(error, TV_ERROR_HOST, "%s", copy.fault.text);
+}
+
+static GPtrArray *find_sources(const TvContext *context, const TvStep *step, GError **error)
+{
+    g_autoptr(GPtrArray) sources = tv_context_find(context, step->words, error);
+    if (!sources || sources->len == 1 || g_str_has_suffix(step->target, "/"))
+        return g_steal_pointer(&sources);
+    tv_set_error(error, TV_ERROR_INVALID, "it has several sources, so end its target with a slash");
+    return NULL;
+}
+
+static bool copy(const TvBuilder *builder, const TvStep *step, GError **error)
+{
+    g_autoptr(GPtrArray) sources = find_sources(builder->context, step, error);
+    if (!sources)
+        return false;
+    const bool into_folder =
+        g_str_has_suffix(step->target, "/") || ((const TvSource *)sources->pdata[0])->is_folder;
+    if (into_folder && !make_folder(builder, step->target, step->owner, error))
+        return false;
+    for (unsigned i = 0; i < sources->len; i++)
+        if (!copy_source(builder, step, sources->pdata[i], error))
+            return false;
+    return true;
+}
+
+static bool blame(const TvStep *step, GError **error)
+{
+    g_autofree char *shown = tv_text_printable(step->instruction->text, SHOWN_MAX);
+    g_prefix_error(error, "line %u (%s): ", step->instruction->line, shown);
+    return false;
+}
+
+bool tv_build_check_step(const TvContext *context, const TvStep *step, GError **error)
+{
+    if (step->instruction->kind != TV_INSTRUCTION_COPY)
+        return true;
+    g_autoptr(GPtrArray) sources = find_sources(context, step, error);
+    return sources || blame(step, error);
+}
+
+bool tv_build_take_step(const TvBuilder *builder, const TvStep *step, GError **error)
+{
+    g_autofree char *shown = tv_text_printable(step->instruction->text, SHOWN_MAX);
+    tv_progress(builder->by->progress, "Line %u: %s", step->instruction->line, shown);
+    switch (step->instruction->kind) {
+    case TV_INSTRUCTION_RUN:
+        return run(builder, step, error) || blame(step, error);
+    case TV_INSTRUCTION_COPY:
+        return copy(builder, step, error) || blame(step, error);
+    case TV_INSTRUCTION_WORKDIR:
+        return tv_build_make_workdir(builder, step->settings, error) || blame(step, error);
+    default:
+        return true;
+    }
+}
