@@ -31,6 +31,12 @@ int tv_nine_version(const TvNineRequest *request)
     return 0;
 }
 
+/* No login is needed, and this is how 9P2000.L says so. */
+int tv_nine_auth(G_GNUC_UNUSED const TvNineRequest *request)
+{
+    return ENOENT;
+}
+
 /* new fid, unused fid, user's name, "UID:GID", user's number */
 int tv_nine_attach(const TvNineRequest *request)
 {

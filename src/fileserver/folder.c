@@ -54,6 +54,9 @@ static const Guarded OF_A_HOME[] = {
     {".cache/toolvm", CACHE, REFUSED, REFUSED},
     {".config/toolvm/config.yaml", CONFIG, REFUSED, REFUSED},
     {".local/bin", "your programs", READ_ONLY, READ_ONLY},
+    {".config/autostart", "what runs when you log in", READ_ONLY, READ_ONLY},
+    {".config/systemd", "what runs when you log in", READ_ONLY, READ_ONLY},
+    {".config/git", "your git settings", READ_ONLY, READ_ONLY},
 };
 
 static bool is_same(const struct stat *one, const char *path)

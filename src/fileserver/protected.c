@@ -2,6 +2,7 @@
 #include "fileserver/protected.h"
 
 #include "fileserver/route.h"
+#include "workspace/repository.h"
 
 #include <dirent.h>
 
@@ -152,6 +153,19 @@ static void visit_inner_git(TvProtected *found, const char *path, bool is_folder
         visit_entries(found, path, visit_inner_git, depth - 1);
 }
 
+/* A worktree's or submodule's .git is a file that names the git folder, which may name another. */
+static void cover_git_file(TvProtected *found, const char *path)
+{
+    cover(found, path);
+    g_autofree char *project = g_path_get_dirname(path);
+    g_autofree char *own = tv_repository_pointer(project, ".git", "gitdir: ");
+    g_autofree char *common = own ? tv_repository_pointer(own, "commondir", "") : NULL;
+    if (own)
+        cover_git(found, own, SUBMODULE_DEPTH);
+    if (common)
+        cover_git(found, common, SUBMODULE_DEPTH);
+}
+
 static void visit_project(TvProtected *found, const char *path, bool is_folder, int depth)
 {
     const char *name = strrchr(path, '/') + 1;
@@ -163,8 +177,8 @@ static void visit_project(TvProtected *found, const char *path, bool is_folder, 
             cover(found, config);
     }
     const bool is_git = g_str_equal(name, ".git");
-    if (is_git && !is_folder)
-        cover(found, path);
+    if (is_git && !g_file_test(path, G_FILE_TEST_IS_DIR))
+        cover_git_file(found, path);
     else if (is_git || (is_folder && g_str_has_suffix(name, ".git") && holds(path, "config")))
         cover_git(found, path, SUBMODULE_DEPTH);
     /* Packages ship editors' files, and must stay removable. */

@@ -37,9 +37,9 @@ typedef struct {
 typedef int TvNineHandler(const TvNineRequest *request);
 
 /* browse.c: those that change nothing. */
-TvNineHandler tv_nine_version, tv_nine_attach, tv_nine_walk, tv_nine_clunk, tv_nine_getattr,
-    tv_nine_statfs, tv_nine_readlink, tv_nine_readdir, tv_nine_read, tv_nine_flush, tv_nine_lock,
-    tv_nine_getlock;
+TvNineHandler tv_nine_version, tv_nine_auth, tv_nine_attach, tv_nine_walk, tv_nine_clunk,
+    tv_nine_getattr, tv_nine_statfs, tv_nine_readlink, tv_nine_readdir, tv_nine_read, tv_nine_flush,
+    tv_nine_lock, tv_nine_getlock;
 
 /* change.c: those that may. */
 TvNineHandler tv_nine_open, tv_nine_create, tv_nine_write, tv_nine_fsync, tv_nine_setattr,

@@ -24,10 +24,10 @@ static const struct {
     [52] = {"f14884t", tv_nine_lock},  [54] = {"f1884t", tv_nine_getlock},
     [70] = {"ffn", tv_nine_link},      [72] = {"fn44", tv_nine_mkdir},
     [74] = {"fnfn", tv_nine_renameat}, [76] = {"fn4", tv_nine_unlinkat},
-    [100] = {"4t", tv_nine_version},   [104] = {"44tt4", tv_nine_attach},
-    [108] = {"2", tv_nine_flush},      [110] = {"f4w", tv_nine_walk},
-    [116] = {"f84", tv_nine_read},     [118] = {"f8d", tv_nine_write},
-    [120] = {"f", tv_nine_clunk},
+    [100] = {"4t", tv_nine_version},   [102] = {"4tt4", tv_nine_auth},
+    [104] = {"44tt4", tv_nine_attach}, [108] = {"2", tv_nine_flush},
+    [110] = {"f4w", tv_nine_walk},     [116] = {"f84", tv_nine_read},
+    [118] = {"f8d", tv_nine_write},    [120] = {"f", tv_nine_clunk},
 };
 
 typedef struct {

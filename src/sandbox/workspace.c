@@ -7,6 +7,7 @@
 #include "workspace/guard.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/file.h>
 
 /* One answer may take the reading of a large file, under emulation. */
@@ -43,15 +44,43 @@ static bool send_baseline(TvSandbox *sandbox, const TvRequester *by, const TvPac
                                              : tv_errand_check(&errand, peer.fault.flow, error);
 }
 
+/* toolvm's own places, and what a mount hides: a copy of that would land in the mounted folder. */
+static GStrv places_to_leave_out(const TvGrant *grant, const TvRequester *by)
+{
+    g_autoptr(GStrvBuilder) places = g_strv_builder_new();
+    g_auto(GStrv) own = tv_guard_places(by->state, by->cache, by->config_path);
+    g_strv_builder_addv(places, (const char **)own);
+    g_autofree char *top = realpath(grant->workspace, NULL);
+    for (guint i = 0; top && i < grant->mounts->len; i++) {
+        const char *point = ((const TvMount *)grant->mounts->pdata[i])->guest;
+        if (!tv_path_within(point, TV_WORKSPACE_PATH))
+            continue;
+        g_autofree char *hidden = g_strconcat(top, point + strlen(TV_WORKSPACE_PATH), NULL);
+        g_strv_builder_add(places, hidden);
+    }
+    return g_strv_builder_end(places);
+}
+
+static bool check_uncovered(const TvGrant *grant, GError **error)
+{
+    for (guint i = 0; i < grant->mounts->len; i++)
+        if (g_str_equal(((const TvMount *)grant->mounts->pdata[i])->guest, TV_WORKSPACE_PATH))
+            return tv_fail(error, TV_ERROR_INVALID,
+                           "the workspace and a mount both want " TV_WORKSPACE_PATH
+                           "; give the mount another path, or leave out one of them");
+    return true;
+}
+
 bool tv_workspace_fill(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
-    if (!tv_folder_make(tv_sandbox_folder(sandbox), error))
+    const TvGrant *grant = tv_sandbox_makeup(sandbox)->grant;
+    if (!check_uncovered(grant, error) || !tv_folder_make(tv_sandbox_folder(sandbox), error))
         return false;
     g_autofree char *path = baseline_path(sandbox);
-    g_auto(GStrv) guarded = tv_guard_places(by->state, by->cache, by->config_path);
+    g_auto(GStrv) guarded = places_to_leave_out(grant, by);
     const TvWait wait = {.patience_ms = PATIENCE_MS, .cancel_fd = by->cancel_fd};
-    g_autoptr(TvPack) baseline = tv_baseline_take(tv_sandbox_makeup(sandbox)->grant->workspace,
-                                                  guarded, by->state, path, &wait, error);
+    g_autoptr(TvPack) baseline =
+        tv_baseline_take(grant->workspace, guarded, by->state, path, &wait, error);
     if (!baseline)
         return false;
     if (send_baseline(sandbox, by, baseline, error))

@@ -37,8 +37,7 @@ static GBytes *read_file(const char *folder, const char *name, size_t limit, GEr
                : NULL;
 }
 
-/* The path that a file of one line gives after `label`, as in a worktree or submodule; or NULL. */
-static char *read_pointer(const char *folder, const char *name, const char *label)
+char *tv_repository_pointer(const char *folder, const char *name, const char *label)
 {
     g_autoptr(GBytes) file = read_file(folder, name, PATH_MAX, NULL);
     if (!file || g_bytes_get_size(file) == 0)
@@ -55,7 +54,7 @@ static Repository find_repository(const char *folder)
         g_autofree char *marker = g_build_filename(top, ".git", NULL);
         char *found = g_file_test(marker, G_FILE_TEST_IS_DIR)
                           ? g_steal_pointer(&marker)
-                          : read_pointer(top, ".git", "gitdir: ");
+                          : tv_repository_pointer(top, ".git", "gitdir: ");
         const char *rest = folder + strlen(top);
         if (found)
             return (Repository){g_steal_pointer(&top), found, rest + (*rest == '/')};
@@ -90,7 +89,7 @@ static bool add_global_rules(TvIgnore *rules, GError **error)
 
 static bool add_repository_rules(TvIgnore *rules, const Repository *repository, GError **error)
 {
-    g_autofree char *common = read_pointer(repository->git_directory, "commondir", "");
+    g_autofree char *common = tv_repository_pointer(repository->git_directory, "commondir", "");
     if (!add_file(rules, common ? common : repository->git_directory, "info/exclude", error))
         return false;
 

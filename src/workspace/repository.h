@@ -5,6 +5,9 @@
 #include "wire/stream.h"
 #include "workspace/ignore.h"
 
+/* The path that a file of one line gives after `label`, as in a worktree or submodule; or NULL. */
+char *tv_repository_pointer(const char *folder, const char *name, const char *label);
+
 /* The rules that come from outside the folder: the user's global ones, the repository's
  * info/exclude, and each .gitignore above it. They stand in the folder. */
 TvIgnore *tv_repository_rules(const char *folder, GError **error);
