@@ -18,6 +18,7 @@ const INTERRUPTED = { error: 'Interrupted', message: 'the code was stopped', tra
 const STATIC_IMPORT = /^import\s*(?:([\w$\s,{}*]+?)\s*from\s*)?('[^']+'|"[^"]+")/;
 
 /** @typedef {Record<string, string>} Reply */
+/** @typedef {import('node:inspector').Runtime.EvaluateReturnType} Outcome */
 
 /** @param {[string, string]} field */
 function encode([key, text]) {
@@ -98,7 +99,11 @@ class Evaluator {
 
   constructor() {
     this.#session.connect();
-    Object.defineProperty(globalThis, '$toolvmKeep', { set: (value) => (this.#kept = value) });
+    Object.defineProperty(globalThis, '$toolvmKeep', {
+      set: (value) => {
+        this.#kept = value;
+      },
+    });
     this.#session.post('Runtime.evaluate', { expression: 'globalThis' }, (_, { result }) => {
       this.#globalId = result.objectId;
     });
@@ -121,7 +126,7 @@ class Evaluator {
       unhook();
       this.#promises.delete(number);
       if (this.#running !== number) return;
-      this.#finish(failure ? INTERRUPTED : this.#describe(outcome));
+      this.#finish(failure ? INTERRUPTED : this.#describe(/** @type {Outcome} */ (outcome)));
     });
   }
 
@@ -135,7 +140,7 @@ class Evaluator {
     send(reply);
   }
 
-  /** @param {import('node:inspector').Runtime.EvaluateReturnType} outcome @returns {Reply} */
+  /** @param {Outcome} outcome @returns {Reply} */
   #describe({ result, exceptionDetails }) {
     try {
       const value = this.#fetch(exceptionDetails?.exception ?? result);

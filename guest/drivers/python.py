@@ -30,7 +30,8 @@ class Reply:
     def add(self, key: str, text: str) -> None:
         if len(text) > TEXT_MAX:
             half = TEXT_MAX // 2
-            self.fields.append(f"{key}_omitted={len(text[half:-half].encode(errors='replace'))}".encode())
+            omitted = len(text[half:-half].encode(errors="replace"))
+            self.fields.append(f"{key}_omitted={omitted}".encode())
             text = text[:half] + text[-half:]
         self.fields.append(f"{key}={text}".replace("\0", "\ufffd").encode(errors="replace"))
 
@@ -153,7 +154,7 @@ def serve(code_path: str) -> None:
     signal.signal(signal.SIGINT, session.interrupt)
     sys.modules["__driver__"] = sys.modules["__main__"]
     sys.modules["__main__"] = session.main
-    sys.meta_path.insert(0, session)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, session)
     sys.argv = [""]
     sys.path[0] = ""
     if isinstance(sys.stdout, io.TextIOWrapper):
