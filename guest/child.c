@@ -7,8 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define END_OF_TRANSMISSION "\x04"
-
 void tv_child_control(const TvChild *child, const TvMessage *control)
 {
     const int number = (int)tv_message_number(control, "signal", 0);
@@ -25,8 +23,6 @@ void tv_child_control(const TvChild *child, const TvMessage *control)
 
 void tv_child_end_input(TvChild *child)
 {
-    if (child->on_terminal)
-        tv_fd_write(child->ends[STDIN_FILENO], END_OF_TRANSMISSION, 1);
     tv_fd_clear(&child->ends[STDIN_FILENO]);
 }
 

@@ -22,17 +22,41 @@ typedef struct {
     TvChild child;
     TvMessage *input; /* being written to the command */
     size_t input_written;
+    bool within_line;
     int64_t kill_at;
     bool timed_out;
     int64_t drained_at;
     int owed[3]; /* printed before the exit, and so delivered however slow the reader is */
 } Command;
 
+/* A terminal has no end to close. Ctrl-D stands for one, but within a line it only ends the line.
+ */
+static void end_input(Command *command)
+{
+    if (command->child.on_terminal)
+        command->input = tv_message_data(TV_LANE_STDIN, "\x04\x04", command->within_line ? 2 : 1);
+    else
+        tv_child_end_input(&command->child);
+}
+
+static bool take_input(Command *command)
+{
+    TV_AUTO_MESSAGE chunk = NULL;
+    tv_stream_take(command->stream, &chunk);
+    if (chunk && chunk->head.size == 0) {
+        end_input(command);
+    } else if (chunk) {
+        const char last = chunk->bytes[chunk->head.size - 1];
+        command->within_line = last != '\n' && last != '\r';
+        command->input = tv_message_steal(&chunk);
+    }
+    return command->input != NULL;
+}
+
 static void feed_input(Command *command)
 {
-    int *fd = &command->child.ends[STDIN_FILENO];
-    while (command->input ||
-           (tv_stream_take(command->stream, &command->input) == TV_FLOW_OK && command->input)) {
+    const int *fd = &command->child.ends[STDIN_FILENO];
+    while (command->input || take_input(command)) {
         const size_t left = command->input->head.size - command->input_written;
         const ssize_t count =
             *fd < 0 ? 0 : write(*fd, command->input->bytes + command->input_written, left);
@@ -132,7 +156,7 @@ bool tv_serve_exec(TvJob *job)
     const int64_t timeout = tv_message_number(job->request, "timeout_ms", 0);
     command.kill_at = timeout ? tv_clock_ms() + timeout : 0;
     if (!tv_message_number(job->request, "input", 0))
-        tv_child_end_input(&command.child);
+        end_input(&command);
 
     bool wanted = true;
     while (wanted && !is_over(&command))

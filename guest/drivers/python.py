@@ -12,6 +12,10 @@ import site
 import sys
 from types import CodeType, FrameType, ModuleType
 
+TYPE_CHECKING = False  # typing is slow to import
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
 LINK = 3
 TEXT_MAX = 1 << 16
 IMAGES_MAX = 8
@@ -26,6 +30,7 @@ class Reply:
     def __init__(self) -> None:
         self.fields: list[bytes] = []
         self.image_sizes: list[int] = []
+        self.figures: list[object] = []
 
     def add(self, key: str, text: str) -> None:
         if len(text) > TEXT_MAX:
@@ -43,6 +48,13 @@ class Reply:
         else:
             self.image_sizes = sizes
             self.fields.append(b"image=" + data)
+
+    def add_figure(self, figure: Any) -> None:
+        if figure not in self.figures:
+            self.figures.append(figure)
+            png = io.BytesIO()
+            figure.savefig(png, format="png", bbox_inches="tight")
+            self.add_image(png.getvalue())
 
     def add_error(self, error: BaseException) -> None:
         import traceback
@@ -88,11 +100,17 @@ class Session:
             return
         try:
             for number in pyplot.get_fignums():
-                png = io.BytesIO()
-                pyplot.figure(number).savefig(png, format="png", bbox_inches="tight")
-                self.reply.add_image(png.getvalue())
+                self.reply.add_figure(pyplot.figure(number))
         finally:
             pyplot.close("all")
+
+    def show_value(self, value: Any) -> None:
+        self.reply.add("result", repr(value))
+        figures = sys.modules.get("matplotlib.figure")
+        if figures and isinstance(value, figures.Figure):
+            self.reply.add_figure(value)
+        elif hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
+            self.reply.add_image(png)
 
     def execute(self, code: CodeType) -> object:
         value = eval(code, vars(self.main))
@@ -123,19 +141,23 @@ class Session:
             self.execute(compile(tree, name, "exec", flags, dont_inherit=True))
         value = self.execute(last) if last else None
         if value is not None:
-            self.reply.add("result", repr(value))
-        self.show_figures()
+            self.show_value(value)
 
-    def run(self, source: str) -> bytes:
-        self.reply = Reply()
+    def attempt(self, step: Callable[[], None]) -> None:
         try:
             try:
                 self.running = True
-                self.evaluate(source)
+                step()
             finally:
                 self.running = False
         except BaseException as error:
             self.reply.add_error(error)
+
+    def run(self, source: str) -> bytes:
+        self.reply = Reply()
+        self.attempt(lambda: self.evaluate(source))
+        # After an error too, or the corrected code would draw over what this left.
+        self.attempt(self.show_figures)
         return self.reply.encode()
 
 

@@ -93,7 +93,7 @@ static json_t *ending_error(const TvMessage *result)
         g_string_printf(message, "The interpreter exited with status %" G_GINT64_FORMAT ".",
                         tv_message_number(result, "exit_code", 0));
     if (advice)
-        g_string_append_printf(message, " %s", advice);
+        g_string_append_printf(message, " Note: %s.", advice);
     return json_pack("{s:s, s:s, s:s}", "name", "InterpreterEnded", "message", message->str,
                      "traceback", "");
 }
