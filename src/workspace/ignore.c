@@ -114,8 +114,10 @@ bool tv_ignore_add(TvIgnore *rules, GBytes *file, GError **error)
                        "with the rules above it, it is larger than %d MiB; shorten it",
                        TV_IGNORE_BYTES_MAX >> 20);
     g_autofree char *text = decode(file, error);
+    /* Among other line ends, a lone CR belongs to its rule, as in macOS's "Icon\r". */
+    const char *line_end = text && strchr(text, '\n') ? "\n" : "\r";
     for (char *rest = text; rest;)
-        add_line(rules, strsep(&rest, "\n"));
+        add_line(rules, strsep(&rest, line_end));
     return text != NULL;
 }
 

@@ -61,6 +61,7 @@ static void reads_rules_as_people_save_them(G_GNUC_UNUSED void **state)
 {
     static const char *const SAVES[] = {
         "printf '.env\\nout/'",
+        "printf '.env\\rout/\\r'",
         "printf '\\xef\\xbb\\xbf.env\\r\\n\\r\\n# note\\r\\nout/  \\r\\n'",
         "printf '.env\\r\\nout/\\r\\n' | iconv -t UTF-16",
         "printf '\\xff\\0x\\n.env\\nout/\\n'",
