@@ -93,6 +93,14 @@ const char *tv_cgroup_limit_met(const TvCgroup *group)
     return NULL;
 }
 
+int64_t tv_cgroup_total(const char *file, const char *label)
+{
+    char path[64];
+    snprintf(path, sizeof path, WORK "/%s", file);
+    TV_AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read_count(fd, label);
+}
+
 static bool removed(const TvCgroup *group)
 {
     return rmdir(group->path) == 0 || errno == ENOENT;

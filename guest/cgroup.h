@@ -18,6 +18,9 @@ void tv_cgroup_kill(const TvCgroup *group);
 /* "memory", "processes" or "disk" if the sandbox has met that limit since the group was made. */
 const char *tv_cgroup_limit_met(const TvCgroup *group);
 
+/* The number after `label` in a file of the group that holds all commands. */
+int64_t tv_cgroup_total(const char *file, const char *label);
+
 /* Removes the group, now or once its last process has gone. */
 void tv_cgroup_release(TvCgroup *group);
 

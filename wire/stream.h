@@ -25,6 +25,10 @@ typedef struct {
 
 int64_t tv_clock_ms(void);
 
+/* TV_FLOW_OK unless the deadline has passed or the wait is cancelled. For a loop that a fast peer
+ * could keep from ever waiting. */
+TvFlow tv_wait_check(const TvWait *wait);
+
 /* Polls until one of `count` descriptors is ready. `fds` has room for one more. */
 TvFlow tv_wait_poll(const TvWait *wait, struct pollfd *fds, size_t count);
 

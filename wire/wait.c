@@ -16,6 +16,14 @@ static bool is_overdue(const TvWait *wait)
     return wait->deadline_ms && tv_clock_ms() >= wait->deadline_ms;
 }
 
+TvFlow tv_wait_check(const TvWait *wait)
+{
+    if (is_overdue(wait))
+        return TV_FLOW_TIMED_OUT;
+    struct pollfd cancel = {.fd = wait->cancel_fd, .events = POLLRDHUP};
+    return cancel.fd >= 0 && poll(&cancel, 1, 0) > 0 ? TV_FLOW_CANCELLED : TV_FLOW_OK;
+}
+
 /* Turns patience into a deadline, so that a peer cannot renew it with frames that bring nothing. */
 static TvWait starting_now(const TvWait *wait)
 {

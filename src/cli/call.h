@@ -26,3 +26,6 @@ typedef struct {
 
 /* Prints an array of objects in columns, safe for a terminal. `columns` ends with an empty one. */
 void tv_cli_print_table(const json_t *rows, const TvColumn *columns);
+
+/* Prints one member of each object, on a line of its own. */
+void tv_cli_print_each(const json_t *rows, const char *member);

@@ -6,10 +6,7 @@
 
 typedef enum {
     TV_EXIT_FAULT_FOUND = 1, /* a check ran, and did not pass */
-    TV_EXIT_TIMED_OUT = 124,
-    TV_EXIT_FAILED = 125, /* toolvm failed or refused */
-    TV_EXIT_NOT_EXECUTABLE = 126,
-    TV_EXIT_NOT_FOUND = 127,
+    TV_EXIT_FAILED = 125,    /* toolvm failed or refused */
     TV_EXIT_SIGNAL = 128,
 } TvExit;
 
@@ -52,24 +49,44 @@ void tv_cli_print_json(const json_t *value);
 /* Says each message. */
 extern const TvProgress tv_cli_progress;
 
-/* Each takes the arguments from its own name on, and returns the exit status. */
-int tv_cli_apply(int argc, char **argv);
-int tv_cli_audit(int argc, char **argv);
-int tv_cli_cp(int argc, char **argv);
-int tv_cli_create(int argc, char **argv);
-int tv_cli_daemon(int argc, char **argv);
-int tv_cli_diff(int argc, char **argv);
-int tv_cli_doctor(int argc, char **argv);
-int tv_cli_exec(int argc, char **argv);
-int tv_cli_file_server(int argc, char **argv);
-int tv_cli_flatten(int argc, char **argv);
-int tv_cli_image(int argc, char **argv);
-int tv_cli_ls(int argc, char **argv);
-int tv_cli_mcp(int argc, char **argv);
-int tv_cli_port(int argc, char **argv);
-int tv_cli_process(int argc, char **argv);
-int tv_cli_rm(int argc, char **argv);
-int tv_cli_run(int argc, char **argv);
-int tv_cli_setup(int argc, char **argv);
-int tv_cli_stop(int argc, char **argv);
-int tv_cli_volume(int argc, char **argv);
+/* Makes what `toolvm setup` does, and says how far it is. */
+bool tv_cli_make_image(GError **error);
+
+/* Takes the arguments from its own name on, and returns the exit status. */
+typedef int TvVerb(int argc, char **argv);
+
+/* A list of these ends with an empty one. */
+typedef struct {
+    const char *name;
+    TvVerb *run;
+    const char *summary; /* NULL for one that --help does not list */
+} TvAction;
+
+/* Runs the action that the first operand names. */
+int tv_cli_act(const char *description, const TvAction *actions, int argc, char **argv);
+
+TvVerb tv_cli_apply;
+TvVerb tv_cli_audit;
+TvVerb tv_cli_cp;
+TvVerb tv_cli_create;
+TvVerb tv_cli_daemon;
+TvVerb tv_cli_diff;
+TvVerb tv_cli_doctor;
+TvVerb tv_cli_exec;
+TvVerb tv_cli_file_server;
+TvVerb tv_cli_flatten;
+TvVerb tv_cli_fork;
+TvVerb tv_cli_image;
+TvVerb tv_cli_ls;
+TvVerb tv_cli_mcp;
+TvVerb tv_cli_pause;
+TvVerb tv_cli_port;
+TvVerb tv_cli_process;
+TvVerb tv_cli_resume;
+TvVerb tv_cli_rm;
+TvVerb tv_cli_run;
+TvVerb tv_cli_setup;
+TvVerb tv_cli_snapshot;
+TvVerb tv_cli_snapshots;
+TvVerb tv_cli_stop;
+TvVerb tv_cli_volume;

@@ -16,3 +16,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TvFlags, tv_flags_clear)
 
 /* Once the command line has been parsed. */
 TvGrant *tv_flags_grant(const TvFlags *flags, GError **error);
+
+/* An object of the words NAME=VALUE. A bare NAME takes its value from this process. */
+json_t *tv_flags_variables(const GPtrArray *words, GError **error);

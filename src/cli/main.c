@@ -6,16 +6,32 @@
 #include <signal.h>
 #include <stdio.h>
 
-typedef struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary; /* NULL for a verb that only toolvm itself calls */
-} Verb;
-
-static const Verb VERBS[] = {
+static const TvAction VERBS[] = {
+    {"run", tv_cli_run, "run one command in a new sandbox"},
+    {"mcp", tv_cli_mcp, "serve the sandbox tools to an MCP client"},
+    {"create", tv_cli_create, "start a sandbox that lasts"},
+    {"exec", tv_cli_exec, "run a command in one"},
+    {"cp", tv_cli_cp, "copy files in or out"},
+    {"ls", tv_cli_ls, "list sandboxes"},
+    {"rm", tv_cli_rm, "destroy sandboxes"},
+    {"process", tv_cli_process, "work with background processes"},
+    {"port", tv_cli_port, "lead from this host to a sandbox's port"},
+    {"diff", tv_cli_diff, "show what changed in a --workspace"},
+    {"apply", tv_cli_apply, "bring those changes back"},
+    {"pause", tv_cli_pause, "save a sandbox, and end its VM"},
+    {"resume", tv_cli_resume, "wake a paused sandbox"},
+    {"snapshot", tv_cli_snapshot, "store a sandbox as it is now"},
+    {"fork", tv_cli_fork, "start copies of a sandbox"},
+    {"snapshots", tv_cli_snapshots, "list and remove snapshots"},
+    {"image", tv_cli_image, "import, build, list and remove images"},
+    {"volume", tv_cli_volume, "list and remove named volumes"},
+    {"audit", tv_cli_audit, "read and verify the audit log"},
     {"setup", tv_cli_setup, "make the default image"},
+    {"doctor", tv_cli_doctor, "check this host"},
+    {"stop", tv_cli_stop, "pause all sandboxes, and end the daemon"},
+    {"daemon", tv_cli_daemon, "run the daemon in the foreground"},
+    {"file-server", tv_cli_file_server, NULL},
     {"flatten", tv_cli_flatten, NULL},
-    /* VERBS */
     {0},
 };
 
@@ -24,7 +40,7 @@ static void print_help(FILE *out)
     fputs("Usage: toolvm COMMAND [FLAGS]\n\n"
           "Runs an agent's code in microVMs.\n\nCommands:\n",
           out);
-    for (const Verb *verb = VERBS; verb->name; verb++)
+    for (const TvAction *verb = VERBS; verb->name; verb++)
         if (verb->summary)
             fprintf(out, "  %-10s %s\n", verb->name, verb->summary);
     fputs("\n`toolvm COMMAND --help` describes a command, and `toolvm --version` this copy.\n",
@@ -35,7 +51,7 @@ static int run_verb(int argc, char **argv)
 {
     const char *names[G_N_ELEMENTS(VERBS)] = {0};
     size_t listed = 0;
-    for (const Verb *verb = VERBS; verb->name; verb++) {
+    for (const TvAction *verb = VERBS; verb->name; verb++) {
         if (g_str_equal(verb->name, argv[0]))
             return verb->run(argc, argv);
         if (verb->summary)

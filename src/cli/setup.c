@@ -21,10 +21,26 @@ static void interrupt(int number)
         die_of(number);
 }
 
-static void catch_unless_ignored(int number)
+static const int INTERRUPTS[] = {SIGHUP, SIGINT, SIGTERM};
+
+static void handle_unless_ignored(void (*handler)(int))
 {
-    if (signal(number, interrupt) == SIG_IGN)
-        signal(number, SIG_IGN);
+    for (size_t i = 0; i < G_N_ELEMENTS(INTERRUPTS); i++)
+        if (signal(INTERRUPTS[i], handler) == SIG_IGN)
+            signal(INTERRUPTS[i], SIG_IGN);
+}
+
+bool tv_cli_make_image(GError **error)
+{
+    handle_unless_ignored(interrupt);
+    g_autofree char *cache = tv_place_cache();
+    const bool made = tv_setup_run(cache, &tv_cli_progress, error);
+    handle_unless_ignored(SIG_DFL);
+    if (interruption)
+        die_of(interruption);
+    if (made)
+        tv_cli_say("The default image and the kernel are ready in %s", cache);
+    return made;
 }
 
 int tv_cli_setup(int argc, char **argv)
@@ -39,16 +55,6 @@ int tv_cli_setup(int argc, char **argv)
     if (!operands)
         return status;
 
-    catch_unless_ignored(SIGHUP);
-    catch_unless_ignored(SIGINT);
-    catch_unless_ignored(SIGTERM);
-    g_autofree char *cache = tv_place_cache();
     g_autoptr(GError) error = NULL;
-    const bool made = tv_setup_run(cache, &tv_cli_progress, &error);
-    if (interruption)
-        die_of(interruption);
-    if (!made)
-        return tv_cli_fail(error);
-    tv_cli_say("The default image and the kernel are ready in %s", cache);
-    return 0;
+    return tv_cli_make_image(&error) ? 0 : tv_cli_fail(error);
 }

@@ -6,9 +6,11 @@
 #include "config/mount.h"
 
 #define TV_MEMORY_MB_MIN 128
+#define TV_MEMORY_MB_DEFAULT 512
 #define TV_MEMORY_MB_MAX 32768
 #define TV_CPUS_MAX 16
 #define TV_DISK_MB_MIN 64
+#define TV_DISK_MB_DEFAULT 8192
 #define TV_DISK_MB_MAX 262144
 #define TV_LIFETIME_MS_MAX (INT64_C(365) * 24 * 3600 * 1000)
 

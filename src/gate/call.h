@@ -4,7 +4,12 @@
 #include "gate/operation.h"
 #include "sandbox/errand.h"
 
-typedef struct TvTrace TvTrace;
+/* What a call has touched, for its audit records. */
+typedef struct {
+    json_t *handles;
+    TvDigest image;        /* empty until a sandbox is noted */
+    TvIsolation isolation; /* TV_ISOLATION_AUTO when this host offers none */
+} TvTrace;
 
 struct TvCall {
     const TvOperation *operation;
@@ -16,8 +21,9 @@ struct TvCall {
     TvStream *stream;
     /* Tells the daemon to leave. */
     void (*stop_daemon)(void);
+    /* Takes another call through the gate, under the config of the day. It outlives this one. */
     json_t *(*submit)(const TvCall *call, GError **error);
-    void *context;
+    void *context; /* from whoever submitted the call, for its handler */
 
     /* Set by the gate: */
     TvSandboxes *sandboxes;
@@ -28,6 +34,8 @@ struct TvCall {
 /* Adds to the call's audit record a sandbox, or another handle, that it made or used. */
 void tv_call_note(const TvCall *call, TvSandbox *sandbox);
 void tv_call_note_handle(const TvCall *call, const char *handle);
+
+bool tv_call_is_cancelled(const TvCall *call);
 
 /* The sandbox that the call names, or else a new, passing one. Hold it as g_autoptr(TvBorrowed). */
 TvBorrowed *tv_call_borrow_sandbox(const TvCall *call, GError **error);

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-static const TvLimits DEFAULTS = {.memory_mb = 512, .cpus = 1, .disk_mb = 8192, .ttl_ms = 3600000};
+static const TvLimits DEFAULTS = {TV_MEMORY_MB_DEFAULT, 1, TV_DISK_MB_DEFAULT, .ttl_ms = 3600000};
 static const TvLimits MOST = {TV_MEMORY_MB_MAX, TV_CPUS_MAX, TV_DISK_MB_MAX, TV_LIFETIME_MS_MAX};
 
 static int64_t either(int64_t first, int64_t second)

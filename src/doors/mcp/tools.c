@@ -64,6 +64,10 @@ static json_t *narration(const TvOperation *operation, const json_t *outcome)
     }
     g_autoptr(GString) text = g_string_new(NULL);
     operation->narrate(outcome, text);
+    const json_t *warnings = json_object_get(outcome, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        g_string_append_printf(text, "\nWarning: %s",
+                               json_string_value(json_array_get(warnings, i)));
     return text_content(text->str, text->len);
 }
 

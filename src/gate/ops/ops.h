@@ -27,6 +27,13 @@ extern const TvOperation tv_daemon_operations[];
 extern const TvField tv_sandbox_fields[];
 void tv_narrate_sandbox(const json_t *sandbox, GString *text);
 
+/* A result with a list of those, in its member `sandboxes`. */
+extern const TvField tv_sandboxes_fields[];
+void tv_narrate_sandboxes(const json_t *result, GString *text);
+
+/* Adds "HEADING:", and on the lines after it the string, unless that is empty. */
+void tv_narrate_section(GString *text, const char *heading, const json_t *content);
+
 /* `exec` with `background`, in call->sandbox. Its result has the member `process`. */
 json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GError **error);
 void tv_narrate_background(const json_t *result, GString *text);

@@ -1,0 +1,50 @@
+/* toolvm daemon, and toolvm stop */
+#include "daemon/daemon.h"
+#include "base/places.h"
+#include "cli/call.h"
+#include "daemon/control.h"
+
+int tv_cli_daemon(int argc, char **argv)
+{
+    bool on_demand = false;
+    const TvOption options[] = {
+        {"on-demand", 0, NULL, "log to daemon.log, and leave when idle", .flag = &on_demand}, {0}};
+    const TvUsage usage = {"daemon [FLAGS]",
+                           "Runs the daemon in the foreground, as a service manager wants it.\n"
+                           "Otherwise any command starts it when it is needed.",
+                           options};
+    int status = 0;
+    g_auto(GStrv) operands = tv_cli_parse(&usage, argc, argv, &status);
+    if (!operands)
+        return status;
+    g_autofree char *state = tv_place_state();
+    g_autoptr(GError) error = NULL;
+    return tv_daemon_run(state, on_demand ? TV_DAEMON_ON_DEMAND : TV_DAEMON_FOREGROUND, &error)
+               ? 0
+               : tv_cli_fail(error);
+}
+
+int tv_cli_stop(int argc, char **argv)
+{
+    static const TvUsage USAGE = {"stop", "Pauses the running sandboxes, and ends the daemon.\n"
+                                          "The next command starts it again."};
+    int status = 0;
+    g_auto(GStrv) operands = tv_cli_parse(&USAGE, argc, argv, &status);
+    if (!operands)
+        return status;
+
+    g_autofree char *state = tv_place_state();
+    g_autoptr(GError) error = NULL;
+    g_autofd int daemon = tv_daemon_find(state, &error);
+    if (daemon < 0)
+        return error->code == TV_ERROR_ENDED ? 0 : tv_cli_fail(error);
+    /* Another version, a broken config or a broken audit log refuses this, but not the signal. */
+    const TvClientRequest request = {"daemon_stop", .door = "cli", TV_ROLE_OPERATOR,
+                                     .cancel_fd = -1, .only_if_running = true};
+    g_autoptr(json_t) result = tv_client_call(&request, NULL);
+    tv_daemon_end(daemon);
+    const json_t *losses = json_object_get(result, "losses");
+    for (size_t i = 0; i < json_array_size(losses); i++)
+        tv_cli_say("%s", json_string_value(json_array_get(losses, i)));
+    return json_array_size(losses) ? TV_EXIT_FAILED : 0;
+}

@@ -1,0 +1,88 @@
+/* FLAGS: what the command line grants to the sandboxes that it makes. */
+#include "cli/flags.h"
+
+void tv_flags_init(TvFlags *flags)
+{
+    *flags = (TvFlags){
+        .env = g_ptr_array_new(), .copies = g_ptr_array_new(), .mounts = g_ptr_array_new()};
+    const TvOption options[] = {
+        {"image", 0, "NAME", "an image of `toolvm image ls`", .text = &flags->image},
+        {"memory", 'm', "SIZE", "512M by default, and at most 32G", .text = &flags->memory},
+        {"cpus", 0, "N", "1 by default, and at most 16", .text = &flags->cpus},
+        {"disk", 0, "SIZE", "8G by default", .text = &flags->disk},
+        {"timeout", 0, "TIME", "for each command, such as 30s", .text = &flags->timeout},
+        {"ttl", 0, "TIME", "the sandbox's lifetime; 1h by default", .text = &flags->ttl},
+        {"env", 'e', "NAME=VALUE", "set a variable; NAME alone passes yours", .list = flags->env},
+        {"workdir", 'w', "DIR", "where commands start", .text = &flags->workdir},
+        {"copy", 0, "HOST:GUEST", "copy a file or folder in first", .list = flags->copies},
+        {"workspace", 0, "DIR", "work on a private copy, at /workspace", .text = &flags->workspace},
+        {"mount", 0, "HOST:GUEST[:rw]", "share a live folder, or a volume", .list = flags->mounts},
+        {0},
+    };
+    G_STATIC_ASSERT(sizeof options == sizeof flags->options);
+    memcpy(flags->options, options, sizeof options);
+}
+
+void tv_flags_clear(TvFlags *flags)
+{
+    g_ptr_array_unref(flags->env);
+    g_ptr_array_unref(flags->copies);
+    g_ptr_array_unref(flags->mounts);
+}
+
+static json_t *text_of(const char *flag, const char *word, GError **error)
+{
+    json_t *text = json_string(word);
+    if (!text)
+        tv_set_error(error, TV_ERROR_INVALID, "the value of --%s is not UTF-8", flag);
+    return text;
+}
+
+json_t *tv_flags_variables(const GPtrArray *words, GError **error)
+{
+    g_autoptr(json_t) variables = json_object();
+    for (guint i = 0; i < words->len; i++) {
+        const char *word = words->pdata[i];
+        g_autofree char *name = g_strndup(word, strcspn(word, "="));
+        const char *value = strchr(word, '=') ? strchr(word, '=') + 1 : g_getenv(name);
+        if (!*name || !value) {
+            tv_set_error(error, TV_ERROR_INVALID,
+                         "-e \"%s\" names no variable that is set; write "
+                         "-e NAME=VALUE",
+                         name);
+            return NULL;
+        }
+        if (json_object_set_new(variables, name, json_string(value)) < 0) {
+            tv_set_error(error, TV_ERROR_INVALID, "the variable %s is not UTF-8", name);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&variables);
+}
+
+static bool add_option(json_t *settings, const TvOption *option, GError **error)
+{
+    if (option->text)
+        return !*option->text ||
+               json_object_set_new(settings, option->name,
+                                   text_of(option->name, *option->text, error)) == 0;
+    if (g_str_equal(option->name, "env"))
+        return json_object_set_new(settings, "env", tv_flags_variables(option->list, error)) == 0;
+    json_t *list = json_array();
+    json_object_set_new(settings, g_str_equal(option->name, "mount") ? "mounts" : option->name,
+                        list);
+    for (guint i = 0; i < option->list->len; i++)
+        if (json_array_append_new(list, text_of(option->name, option->list->pdata[i], error)) < 0)
+            return false;
+    return true;
+}
+
+TvGrant *tv_flags_grant(const TvFlags *flags, GError **error)
+{
+    g_autoptr(json_t) settings = json_object();
+    for (const TvOption *option = flags->options; option->name; option++)
+        if (!add_option(settings, option, error))
+            return NULL;
+    g_autofree char *folder = g_get_current_dir();
+    return tv_grant_parse(settings, folder, error);
+}

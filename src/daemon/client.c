@@ -1,0 +1,181 @@
+/* One call to the daemon. daemon/connection.h gives the exchange. */
+#include "daemon/client.h"
+
+#include "base/json.h"
+#include "base/places.h"
+#include "daemon/control.h"
+#include "daemon/socket.h"
+#include "vm/vm.h"
+#include "wire/channel.h"
+
+/* A daemon may be leaving just as a call arrives. */
+#define TRIES 5
+
+struct TvClient {
+    TvProgress progress;
+    TvProgress warnings;
+    TvWait wait;
+    TvChannel *channel;
+    GThread *mover;
+    TvStream *stream;
+    GString *result;
+    bool started;
+};
+
+void tv_client_free(TvClient *client)
+{
+    tv_stream_clear(&client->stream);
+    if (client->mover) {
+        tv_channel_end(client->channel, TV_END_CLOSED);
+        g_thread_join(client->mover);
+    }
+    g_clear_pointer(&client->channel, tv_channel_unref);
+    g_string_free(client->result, true);
+    g_free(client);
+}
+
+TvStream *tv_client_stream(const TvClient *client)
+{
+    return client->stream;
+}
+
+void tv_client_accept(TvClient *client, const TvMessage *data)
+{
+    if (data->head.lane == TV_LANE_JSON)
+        g_string_append_len(client->result, data->bytes, data->head.size);
+    if (data->head.lane != TV_LANE_NOTICE)
+        return;
+    client->started |= tv_message_number(data, "started", 0) != 0;
+    if (tv_message_text(data, "progress") && client->progress.report)
+        tv_progress(&client->progress, "%s", tv_message_text(data, "progress"));
+    if (tv_message_text(data, "warning") && client->warnings.report)
+        tv_progress(&client->warnings, "%s", tv_message_text(data, "warning"));
+}
+
+static TvFlow accept_next(TvClient *client)
+{
+    TV_AUTO_MESSAGE data = NULL;
+    const TvFlow flow = tv_stream_receive(client->stream, &client->wait, &data);
+    if (data)
+        tv_client_accept(client, data);
+    return flow;
+}
+
+static bool check(const TvClient *client, TvFlow flow, GError **error)
+{
+    if (flow == TV_FLOW_OK)
+        return true;
+    if (flow == TV_FLOW_CANCELLED)
+        return tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    if (flow != TV_FLOW_CLOSED)
+        return tv_fail(error, TV_ERROR_HOST,
+                       "the daemon ended during the call, which may or may not have taken effect; "
+                       "list the sandboxes to see what is left");
+    const TvMessage *end = tv_stream_result(client->stream);
+    const char *message = tv_message_text(end, "error");
+    return tv_message_number(end, "ok", 0) ||
+           tv_fail(error, tv_error_code_named(tv_message_text(end, "code")), "%s",
+                   message ? message : "the daemon has no room for another call; try again");
+}
+
+json_t *tv_client_finish(TvClient *client, GError **error)
+{
+    TvFlow flow = TV_FLOW_OK;
+    while (flow == TV_FLOW_OK)
+        flow = accept_next(client);
+    return check(client, flow, error)
+               ? tv_json_parse(client->result->str, client->result->len, error)
+               : NULL;
+}
+
+static int reach_daemon(bool only_if_running, GError **error)
+{
+    g_autofree char *state = tv_place_state();
+    for (int tries = 1;; tries++) {
+        g_autoptr(GError) failure = NULL;
+        const int socket = tv_socket_connect(state, NULL, &failure);
+        if (socket >= 0)
+            return socket;
+        if (only_if_running || failure->code != TV_ERROR_ENDED) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return -1;
+        }
+        if (tries == TRIES)
+            tv_set_error(error, TV_ERROR_HOST,
+                         "the daemon does not stay up; `toolvm daemon` shows why");
+        if (tries == TRIES || !tv_daemon_start(state, error))
+            return -1;
+    }
+}
+
+static TvMessage *opening(const TvClientRequest *request)
+{
+    g_autofree char *cache = tv_place_cache();
+    g_autofree char *config = tv_place_config();
+    TvMessage *message = tv_request_new(request->operation);
+    tv_message_add(&message, "version", TV_VERSION);
+    tv_message_add(&message, "door", request->door);
+    tv_message_add(&message, "role", request->role == TV_ROLE_OPERATOR ? "operator" : "agent");
+    tv_message_add(&message, "cache", cache);
+    tv_message_add(&message, "config", config);
+    return message;
+}
+
+static void *move_frames(void *channel)
+{
+    tv_channel_run(channel);
+    return NULL;
+}
+
+static TvClient *open_call(const TvClientRequest *request, GError **error)
+{
+    const int socket = reach_daemon(request->only_if_running, error);
+    if (socket < 0)
+        return NULL;
+    g_autoptr(TvClient) client = g_new(TvClient, 1);
+    *client = (TvClient){request->progress ? *request->progress : (TvProgress){0},
+                         request->warnings ? *request->warnings : (TvProgress){0},
+                         {.cancel_fd = request->cancel_fd},
+                         .result = g_string_new(NULL)};
+    if (!(client->channel = tv_channel_new(socket, &(TvChannelRole){0})) ||
+        !(client->stream = tv_channel_open(client->channel, opening(request)))) {
+        tv_set_errno(error, "cannot call the daemon");
+        return NULL;
+    }
+    client->mover = g_thread_try_new("frames", move_frames, client->channel, error);
+    return client->mover ? g_steal_pointer(&client) : NULL;
+}
+
+static TvFlow send_and_await_start(TvClient *client, const char *body)
+{
+    TvFlow flow =
+        tv_stream_put_all(client->stream, &client->wait, TV_LANE_JSON, body, strlen(body));
+    if (flow == TV_FLOW_CANCELLED)
+        return flow;
+    do
+        flow = accept_next(client);
+    while (flow == TV_FLOW_OK && !client->started);
+    return flow;
+}
+
+TvClient *tv_client_await_start(const TvClientRequest *request, GError **error)
+{
+    g_autoptr(json_t) parts = json_pack("{sO* so*}", "arguments", request->arguments, "flags",
+                                        request->flags ? tv_grant_to_json(request->flags) : NULL);
+    g_autofree char *body = tv_json_dump(parts);
+    for (int tries = 1;; tries++) {
+        g_autoptr(TvClient) client = open_call(request, error);
+        if (!client)
+            return NULL;
+        const TvFlow flow = send_and_await_start(client, body);
+        TV_AUTO_MESSAGE accepted = tv_stream_take_control(client->stream);
+        if (flow != TV_FLOW_BROKEN || accepted || tries == TRIES)
+            return check(client, flow, error) ? g_steal_pointer(&client) : NULL;
+    }
+}
+
+json_t *tv_client_call(const TvClientRequest *request, GError **error)
+{
+    g_autoptr(TvClient) client = tv_client_await_start(request, error);
+    return client ? tv_client_finish(client, error) : NULL;
+}

@@ -1,0 +1,202 @@
+/* The daemon's side of its clients. One thread moves a connection's frames, and one runs its call.
+ */
+#include "daemon/connection.h"
+
+#include "base/json.h"
+#include "wire/channel.h"
+
+#include <sys/socket.h>
+
+#define GRACE_US (2 * G_TIME_SPAN_SECOND)
+#define TEXT_MAX 8192
+
+struct TvConnections {
+    TvCall blank;
+    GMutex lock;
+    GCond changed;
+    GList *open;
+    int64_t used_at;
+};
+
+typedef struct {
+    TvConnections *all;
+    int socket; /* the channel's */
+    TvChannel *channel;
+    TvStream *stream;
+    GThread *caller;
+} Connection;
+
+static void add_text(TvMessage **message, const char *key, const char *text)
+{
+    g_autofree char *start = g_strndup(text, MIN(strlen(text), TEXT_MAX));
+    tv_message_add(message, key, start);
+}
+
+static void notify(const Connection *connection, const char *key, const char *text)
+{
+    TvMessage *notice = tv_message_data(TV_LANE_NOTICE, NULL, 0);
+    add_text(&notice, key, text);
+    tv_stream_put(connection->stream, TV_WAIT_FOREVER, notice);
+}
+
+static void report_progress(const char *message, void *connection)
+{
+    notify(connection, "progress", message);
+}
+
+static void report_warning(const char *message, void *connection)
+{
+    notify(connection, "warning", message);
+}
+
+static json_t *receive_body(TvStream *stream, GError **error)
+{
+    g_autoptr(GString) body = g_string_new(NULL);
+    while (body->len <= TV_CALL_BYTES_MAX) {
+        TV_AUTO_MESSAGE piece = NULL;
+        if (tv_stream_receive(stream, TV_WAIT_FOREVER, &piece) != TV_FLOW_OK) {
+            tv_set_error(error, TV_ERROR_CANCELLED, "the call was cancelled");
+            return NULL;
+        }
+        if (piece->head.size == 0)
+            return tv_json_parse(body->str, body->len, error);
+        g_string_append_len(body, piece->bytes, piece->head.size);
+    }
+    tv_set_error(error, TV_ERROR_INVALID, "the arguments exceed 64 MiB; put large data in a file");
+    return NULL;
+}
+
+static bool read_request(const TvMessage *request, TvCall *call, GError **error)
+{
+    if (!tv_message_says(request, "version", TV_VERSION))
+        return tv_fail(error, TV_ERROR_CONFLICT,
+                       "the running daemon is toolvm " TV_VERSION ", and this client is of another "
+                       "version; run `toolvm stop`, which pauses the sandboxes, and restart any "
+                       "MCP client that uses toolvm");
+    call->operation = tv_operation_find(tv_message_text(request, "do"));
+    call->door = tv_message_text(request, "door");
+    call->role = tv_message_says(request, "role", "operator") ? TV_ROLE_OPERATOR : TV_ROLE_AGENT;
+    call->by.cache = tv_message_text(request, "cache");
+    call->by.config_path = tv_message_text(request, "config");
+    return (call->operation && call->door && call->by.cache && call->by.config_path) ||
+           tv_fail(error, TV_ERROR_INVALID,
+                   "the daemon does not know this call; run `toolvm stop`, and try again");
+}
+
+static json_t *answer(Connection *connection, GError **error)
+{
+    TvCall call = connection->all->blank;
+    call.stream = connection->stream;
+    if (!read_request(tv_stream_request(call.stream), &call, error))
+        return NULL;
+    tv_stream_send(call.stream, tv_message_new(TV_FRAME_CONTROL, 0));
+    g_autoptr(json_t) body = receive_body(call.stream, error);
+    g_autoptr(TvGrant) flags =
+        body ? tv_grant_parse(json_object_get(body, "flags"), "/", error) : NULL;
+    if (!flags)
+        return NULL;
+    call.arguments = json_object_get(body, "arguments");
+    call.by.flags = flags;
+    call.by.progress = &(TvProgress){report_progress, connection};
+    call.by.warnings = &(TvProgress){report_warning, connection};
+    call.by.cancel_fd = connection->socket;
+    return call.submit(&call, error);
+}
+
+static void *run_call(void *data)
+{
+    Connection *connection = data;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) result = answer(connection, &error);
+    TvMessage *end = tv_message_new(TV_FRAME_CLOSE, 0);
+    if (result) {
+        g_autofree char *text = tv_json_dump(result);
+        tv_stream_put_all(connection->stream, TV_WAIT_FOREVER, TV_LANE_JSON, text, strlen(text));
+        tv_message_add_number(&end, "ok", 1);
+    } else {
+        tv_message_add(&end, "code", tv_error_name(error));
+        add_text(&end, "error", error->message);
+    }
+    tv_stream_close(connection->stream, end);
+    return NULL;
+}
+
+static void start_call(TvStream *stream, void *data)
+{
+    Connection *connection = data;
+    if (!connection->caller) {
+        connection->stream = stream;
+        if ((connection->caller = g_thread_try_new("call", run_call, connection, NULL)))
+            return;
+    }
+    tv_stream_close(stream, NULL);
+}
+
+static void forget(Connection *connection)
+{
+    TvConnections *all = connection->all;
+    TV_LOCKED(&all->lock);
+    all->open = g_list_remove(all->open, connection);
+    all->used_at = tv_clock_ms();
+    g_cond_signal(&all->changed);
+    g_clear_pointer(&connection->channel, tv_channel_unref);
+    g_free(connection);
+}
+
+static void *run_connection(void *data)
+{
+    Connection *connection = data;
+    tv_channel_run(connection->channel);
+    shutdown(connection->socket, SHUT_RDWR);
+    if (connection->caller)
+        g_thread_join(connection->caller);
+    forget(connection);
+    return NULL;
+}
+
+void tv_connections_add(TvConnections *all, int socket)
+{
+    Connection *connection = g_new(Connection, 1);
+    *connection = (Connection){all, socket};
+    connection->channel = tv_channel_new(socket, &(TvChannelRole){start_call, connection});
+    g_mutex_lock(&all->lock);
+    all->open = g_list_prepend(all->open, connection);
+    g_mutex_unlock(&all->lock);
+    GThread *thread =
+        connection->channel ? g_thread_try_new("client", run_connection, connection, NULL) : NULL;
+    if (thread)
+        g_thread_unref(thread);
+    else
+        forget(connection);
+}
+
+TvConnections *tv_connections_new(const TvCall *blank)
+{
+    TvConnections *all = g_new(TvConnections, 1);
+    *all = (TvConnections){*blank, .used_at = tv_clock_ms()};
+    g_mutex_init(&all->lock);
+    g_cond_init(&all->changed);
+    return all;
+}
+
+int64_t tv_connections_idle_ms(TvConnections *all)
+{
+    TV_LOCKED(&all->lock);
+    return all->open ? 0 : tv_clock_ms() - all->used_at;
+}
+
+void tv_connections_free(TvConnections *all)
+{
+    const int64_t deadline = g_get_monotonic_time() + GRACE_US;
+    g_mutex_lock(&all->lock);
+    while (all->open && g_cond_wait_until(&all->changed, &all->lock, deadline))
+        continue;
+    for (const GList *link = all->open; link; link = link->next)
+        shutdown(((const Connection *)link->data)->socket, SHUT_RDWR);
+    while (all->open)
+        g_cond_wait(&all->changed, &all->lock);
+    g_mutex_unlock(&all->lock);
+    g_mutex_clear(&all->lock);
+    g_cond_clear(&all->changed);
+    g_free(all);
+}

@@ -1,0 +1,31 @@
+/* The daemon's side of its clients. A connection carries one call, as one stream:
+ *
+ *   client   OPEN      version, do (the operation), door, role, cache, config
+ *   daemon   CONTROL   once it has accepted the call; until then a client may try again
+ *   client   JSON      {arguments, flags}
+ *   daemon   NOTICE    any number of progress, warning and started
+ *   both     after started, the operation's own lanes
+ *   daemon   JSON      the result
+ *   daemon   CLOSE     ok, or code and error
+ *
+ * A client cancels by hanging up. Only the field `version`, and the refusal of another one, stay
+ * the same between releases. */
+#pragma once
+
+#include "gate/call.h"
+
+#define TV_CALL_BYTES_MAX ((size_t)64 << 20)
+
+typedef struct TvConnections TvConnections;
+
+/* Each call starts as a copy of `blank`, and goes to its `submit`. */
+TvConnections *tv_connections_new(const TvCall *blank);
+
+/* Takes over the socket. */
+void tv_connections_add(TvConnections *all, int socket);
+
+/* For how long there has been none; 0 while there is one. */
+int64_t tv_connections_idle_ms(TvConnections *all);
+
+/* Gives the calls under way a moment to end, then cancels them and waits. */
+void tv_connections_free(TvConnections *all);

@@ -1,0 +1,195 @@
+/* Starts the daemon's parts, joins them, and ends them in order. */
+#include "daemon/daemon.h"
+
+#include "base/file.h"
+#include "config/live.h"
+#include "daemon/connection.h"
+#include "daemon/socket.h"
+#include "gate/gate.h"
+#include "gate/ops/ops.h"
+#include "vm/cgroup.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#define ROUND_MS 1000
+#define RETRY_US 20000
+#define LOG_BYTES_MAX TV_MIB
+#define PID_FILE "daemon.pid"
+
+/* A process is at most one daemon, and signal handlers must reach it. */
+static TvGate gate;
+static TvLiveConfigs *configs;
+static int stop_bell = -1;
+static _Atomic int64_t idle_exit_ms = 60000;
+
+static void ring_stop(void)
+{
+    const int saved = errno;
+    eventfd_write(stop_bell, 1);
+    errno = saved;
+}
+
+static void on_signal(G_GNUC_UNUSED int number)
+{
+    ring_stop();
+}
+
+static json_t *submit(const TvCall *call, GError **error)
+{
+    g_autofree char *warning = NULL;
+    g_autoptr(TvConfig) config = tv_live_config(configs, call->by.config_path, &warning, error);
+    if (!config)
+        return NULL;
+    if (warning)
+        tv_progress(call->by.warnings, "%s", warning);
+    idle_exit_ms = config->idle_exit_ms;
+    TvCall configured = *call;
+    configured.by.config = config;
+    return tv_gate_call(&gate, &configured, error);
+}
+
+static void prepare_process(void)
+{
+    umask(077);
+    prctl(PR_SET_NAME, "toolvm");
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    stop_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN);
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGHUP, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static bool claim_folder(const char *state, GError **error)
+{
+    struct stat status;
+    if (!tv_folder_make(state, error))
+        return false;
+    return (stat(state, &status) == 0 && status.st_uid == geteuid()) ||
+           tv_fail(error, TV_ERROR_DENIED,
+                   "%s is another user's; set TOOLVM_HOME to a folder of your own", state);
+}
+
+/* Waits while the lock's holder is starting or leaving. TV_ERROR_CONFLICT once it listens. */
+static int take_lock(const char *state, GError **error)
+{
+    g_autofree char *path = g_build_filename(state, "daemon.lock", NULL);
+    for (;; g_usleep(RETRY_US)) {
+        g_autoptr(GError) failure = NULL;
+        const int lock = tv_file_lock(path, false, &failure);
+        if (lock >= 0)
+            return lock;
+        if (failure->code != TV_ERROR_CONFLICT) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return -1;
+        }
+        g_autofd int other = tv_socket_connect(state, NULL, NULL);
+        if (other >= 0) {
+            tv_set_error(error, TV_ERROR_CONFLICT,
+                         "a daemon already runs in %s; `toolvm stop` ends it", state);
+            return -1;
+        }
+    }
+}
+
+/* These are a help to people, so a full disk does not stop the daemon that could free it. */
+static void leave_traces(const char *state, TvDaemonMode mode)
+{
+    g_autofree char *pid_path = g_build_filename(state, PID_FILE, NULL);
+    g_autofd int pid_file = tv_file_open(pid_path, O_WRONLY | O_CREAT | O_TRUNC, NULL);
+    dprintf(pid_file, "%d\n", getpid());
+    if (mode == TV_DAEMON_FOREGROUND)
+        return;
+
+    g_autofree char *path = g_build_filename(state, "daemon.log", NULL);
+    g_autofree char *old_path = g_strconcat(path, ".old", NULL);
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > LOG_BYTES_MAX)
+        rename(path, old_path);
+    g_autofd int log = tv_file_open(path, O_WRONLY | O_CREAT | O_APPEND, NULL);
+    dup2(log >= 0 ? log : STDOUT_FILENO, STDERR_FILENO);
+}
+
+static bool has_work(TvConnections *connections, int64_t *worked_at)
+{
+    if (tv_sandboxes_running(gate.sandboxes) > 0 || tv_ports_open())
+        *worked_at = tv_clock_ms();
+    return MIN(tv_connections_idle_ms(connections), tv_clock_ms() - *worked_at) <= idle_exit_ms;
+}
+
+static void serve(const char *state, TvDaemonMode mode, int listener, TvConnections *connections)
+{
+    const ino_t identity = tv_socket_identity(state);
+    int64_t worked_at = tv_clock_ms();
+    for (;;) {
+        struct pollfd fds[] = {{listener, POLLIN}, {stop_bell, POLLIN}};
+        const int ready = poll(fds, G_N_ELEMENTS(fds), ROUND_MS);
+        /* With its folder deleted, no one could reach it, and another would take its place. */
+        if (ready == 0 && tv_socket_identity(state) != identity)
+            return;
+        if (fds[1].revents ||
+            (ready == 0 && mode == TV_DAEMON_ON_DEMAND && !has_work(connections, &worked_at)))
+            break;
+        const int socket = fds[0].revents ? tv_socket_accept(listener) : -1;
+        if (socket >= 0)
+            tv_connections_add(connections, socket);
+        else if (fds[0].revents)
+            g_usleep(RETRY_US);
+    }
+    tv_socket_remove(state);
+    tv_draft_discard(g_build_filename(state, PID_FILE, NULL));
+}
+
+static bool listen_and_serve(const char *state, TvDaemonMode mode, GError **error)
+{
+    g_autofd int listener = tv_socket_listen(state, error);
+    if (listener < 0)
+        return false;
+    leave_traces(state, mode);
+    g_autofree char *subject = g_strdup_printf("uid:%u", geteuid());
+    TvConnections *connections = tv_connections_new(&(TvCall){
+        .by = {"local", subject, .state = state}, .stop_daemon = ring_stop, .submit = submit});
+    serve(state, mode, listener, connections);
+
+    tv_close(&listener);
+    g_autoptr(json_t) losses = tv_sandboxes_wind_down(gate.sandboxes);
+    for (size_t i = 0; i < json_array_size(losses); i++)
+        g_message("%s", json_string_value(json_array_get(losses, i)));
+    tv_connections_free(connections);
+    tv_ports_close();
+    return true;
+}
+
+bool tv_daemon_run(const char *state, TvDaemonMode mode, GError **error)
+{
+    prepare_process();
+    g_autoptr(GError) failure = NULL;
+    g_autofd int lock = claim_folder(state, &failure) ? take_lock(state, &failure) : -1;
+    if (lock < 0) {
+        if (mode == TV_DAEMON_ON_DEMAND && failure->code == TV_ERROR_CONFLICT)
+            return true;
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    tv_cgroup_adopt(NULL);
+    g_autoptr(TvAudit) audit = gate.audit = tv_audit_open(state, error);
+    if (!audit || !(gate.sandboxes = tv_sandboxes_open(state, error)))
+        return false;
+    configs = tv_live_configs_new();
+    const bool served = listen_and_serve(state, mode, error);
+    tv_sandboxes_close(gate.sandboxes);
+    tv_live_configs_free(configs);
+    return served;
+}

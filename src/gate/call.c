@@ -1,0 +1,68 @@
+/* What handlers ask of their call. */
+#include "gate/call.h"
+
+#include "base/json.h"
+
+#include <math.h>
+
+/* A model cannot press Ctrl-C. */
+#define AGENT_TIMEOUT_MS 120000
+
+void tv_call_note_handle(const TvCall *call, const char *handle)
+{
+    json_t *handles = call->trace->handles;
+    for (size_t i = 0; i < json_array_size(handles); i++)
+        if (g_str_equal(json_string_value(json_array_get(handles, i)), handle))
+            return;
+    json_array_append_new(handles, json_string(handle));
+}
+
+void tv_call_note(const TvCall *call, TvSandbox *sandbox)
+{
+    tv_call_note_handle(call, tv_sandbox_handle(sandbox));
+    call->trace->image = tv_sandbox_makeup(sandbox)->image;
+    call->trace->isolation = tv_sandbox_isolation(sandbox);
+}
+
+bool tv_call_is_cancelled(const TvCall *call)
+{
+    return tv_wait_check(&(TvWait){.cancel_fd = call->by.cancel_fd}) == TV_FLOW_CANCELLED;
+}
+
+TvBorrowed *tv_call_borrow_sandbox(const TvCall *call, GError **error)
+{
+    if (call->sandbox)
+        return tv_sandbox_ref(call->sandbox);
+    TvSandbox *sandbox =
+        tv_sandbox_create(call->sandboxes, &call->by, &(TvWish){0}, TV_SANDBOX_PASSING, error);
+    if (sandbox)
+        tv_call_note(call, sandbox);
+    return sandbox;
+}
+
+static int64_t timeout_granted(const TvCall *call, const TvSandbox *sandbox)
+{
+    const TvGrant *const nearest_first[] = {call->by.flags, tv_sandbox_makeup(sandbox)->flags,
+                                            call->by.config->sandbox};
+    for (size_t i = 0; i < G_N_ELEMENTS(nearest_first); i++)
+        if (nearest_first[i]->limits.timeout_ms)
+            return nearest_first[i]->limits.timeout_ms;
+    return 0;
+}
+
+bool tv_call_timeout(const TvCall *call, const TvSandbox *sandbox, int64_t *timeout_ms,
+                     GError **error)
+{
+    const int64_t granted = timeout_granted(call, sandbox);
+    const double seconds = json_number_value(json_object_get(call->arguments, "timeout_s"));
+    const int64_t asked = llround(MIN(seconds * 1000, (double)TV_LIFETIME_MS_MAX));
+    if (granted && asked > granted)
+        return tv_fail(error, TV_ERROR_DENIED,
+                       "timeout_s of %g is over the limit of %g; ask for less, or have the user "
+                       "raise sandbox.timeout in toolvm's config",
+                       seconds, (double)granted / 1000);
+    *timeout_ms = asked ? asked : granted;
+    if (!*timeout_ms && call->role == TV_ROLE_AGENT)
+        *timeout_ms = AGENT_TIMEOUT_MS;
+    return true;
+}

@@ -1,0 +1,75 @@
+/* The only way in. */
+#include "gate/gate.h"
+
+#include "base/json.h"
+#include "gate/envelope.h"
+#include "vm/isolation.h"
+
+static bool find_sandbox(TvCall *call, GError **error)
+{
+    for (const TvField *field = call->operation->arguments; field && field->name; field++) {
+        const char *handle = tv_json_text(call->arguments, field->name);
+        if (field->type != TV_TYPE_SANDBOX || !handle)
+            continue;
+        call->sandbox = tv_sandbox_find(call->sandboxes, &call->by, handle, error);
+        if (call->sandbox)
+            tv_call_note(call, call->sandbox);
+        else if (tv_handle_parse(handle, NULL))
+            tv_call_note_handle(call, handle);
+        return call->sandbox != NULL;
+    }
+    return true;
+}
+
+/* *checked holds the arguments that the call then points to. */
+static bool decide(TvCall *call, json_t **checked, GError **error)
+{
+    const TvOperation *operation = call->operation;
+    if (call->role < operation->role)
+        return tv_fail(error, TV_ERROR_DENIED, "only the user may call %s; ask them to",
+                       operation->name);
+    *checked = tv_schema_check(operation->arguments, call->arguments,
+                               call->role == TV_ROLE_OPERATOR, error);
+    if (!*checked)
+        return false;
+    call->arguments = *checked;
+    return find_sandbox(call, error);
+}
+
+static json_t *carry_out(TvAudit *audit, const TvCall *call, int64_t decision, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    json_t *result = call->operation->handle(call, &failure);
+    g_autoptr(json_t) envelope = tv_envelope_outcome(call, result, failure);
+    g_autoptr(GError) unwritten = NULL;
+    /* It has happened, and the caller must learn how. */
+    if (!tv_audit_append(audit, envelope, call->trace->handles, decision, &unwritten))
+        tv_progress(call->by.warnings, "the audit log lacks this call's outcome: %s",
+                    unwritten->message);
+    if (!result)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return result;
+}
+
+json_t *tv_gate_call(const TvGate *gate, const TvCall *call, GError **error)
+{
+    g_autoptr(json_t) handles = json_array();
+    TvTrace trace = {handles};
+    if (!tv_isolation_choose(tv_host_cpu(), call->by.config->isolation, &trace.isolation, NULL))
+        trace.isolation = TV_ISOLATION_AUTO;
+    TvCall own = *call;
+    own.sandboxes = gate->sandboxes;
+    own.sandbox = NULL;
+    own.trace = &trace;
+    tv_sandboxes_follow(gate->sandboxes, call->by.config);
+
+    g_autoptr(json_t) checked = NULL;
+    g_autoptr(GError) refusal = NULL;
+    const bool allowed = decide(&own, &checked, &refusal);
+    G_GNUC_UNUSED g_autoptr(TvSandbox) held = own.sandbox;
+    g_autoptr(json_t) envelope = tv_envelope_decision(&own, refusal);
+    const int64_t decision = tv_audit_append(gate->audit, envelope, handles, 0, error);
+    if (decision && !allowed)
+        g_propagate_error(error, g_steal_pointer(&refusal));
+    return decision && allowed ? carry_out(gate->audit, &own, decision, error) : NULL;
+}

@@ -1,0 +1,32 @@
+/* The table of operations. */
+#include "gate/ops/ops.h"
+
+static void *gather(G_GNUC_UNUSED void *data)
+{
+    static const TvOperation *const GROUPS[] = {
+        tv_sandbox_operations, tv_exec_operations,      tv_run_code_operations,
+        tv_process_operations, tv_file_operations,      tv_snapshot_operations,
+        tv_copy_operations,    tv_port_operations,      tv_image_operations,
+        tv_volume_operations,  tv_workspace_operations, tv_daemon_operations,
+    };
+    GPtrArray *all = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(GROUPS); i++)
+        for (const TvOperation *operation = GROUPS[i]; operation->name; operation++)
+            g_ptr_array_add(all, (void *)operation);
+    g_ptr_array_add(all, NULL);
+    return g_ptr_array_free(all, false);
+}
+
+const TvOperation *const *tv_operations(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, gather, NULL);
+}
+
+const TvOperation *tv_operation_find(const char *name)
+{
+    const TvOperation *const *operation = tv_operations();
+    while (*operation && g_strcmp0((*operation)->name, name) != 0)
+        operation++;
+    return *operation;
+}

@@ -1,0 +1,141 @@
+/* Creates, lists and destroys sandboxes. */
+#include "gate/ops/ops.h"
+#include "sandbox/snapshot.h"
+
+#include <inttypes.h>
+
+const TvField tv_sandbox_fields[] = {
+    {"sandbox", TV_TYPE_TEXT, "Its handle.", .required = true},
+    {"state", TV_TYPE_TEXT, "running or paused; or its end: expired, failed or lost.",
+     .required = true},
+    {"reason", TV_TYPE_TEXT, "Why it ended."},
+    {"image", TV_TYPE_TEXT, "Its image's name.", .required = true},
+    {"isolation", TV_TYPE_TEXT, "hardware or emulated.", .required = true},
+    {"memory_mb", TV_TYPE_INTEGER, "Its memory, in MiB.", .required = true},
+    {"cpus", TV_TYPE_INTEGER, "Its virtual CPUs.", .required = true},
+    {"disk_mb", TV_TYPE_INTEGER, "Its disk, in MiB.", .required = true},
+    {"created_at", TV_TYPE_TEXT, "In RFC 3339.", .required = true},
+    {"expires_at", TV_TYPE_TEXT, "When it ends, with its files.", .required = true},
+    {0},
+};
+
+void tv_narrate_sandbox(const json_t *sandbox, GString *text)
+{
+    g_string_append_printf(text, "Sandbox %s", tv_json_text(sandbox, "sandbox"));
+    if (tv_json_text(sandbox, "reason")) {
+        g_string_append_printf(text, " has ended: %s.", tv_json_text(sandbox, "reason"));
+        return;
+    }
+    g_string_append_printf(text,
+                           " is %s: image %s, %" PRId64 " MiB of memory, %" PRId64
+                           " vCPU, %s isolation. It ends at %s.",
+                           tv_json_text(sandbox, "state"), tv_json_text(sandbox, "image"),
+                           tv_json_integer(sandbox, "memory_mb", 0),
+                           tv_json_integer(sandbox, "cpus", 0), tv_json_text(sandbox, "isolation"),
+                           tv_json_text(sandbox, "expires_at"));
+}
+
+void tv_narrate_sandboxes(const json_t *result, GString *text)
+{
+    const json_t *sandboxes = json_object_get(result, "sandboxes");
+    if (json_array_size(sandboxes) == 0)
+        g_string_append(text, "There is no sandbox. sandbox_create makes one.");
+    for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+        g_string_append(text, i ? "\n" : "");
+        tv_narrate_sandbox(json_array_get(sandboxes, i), text);
+    }
+}
+
+static TvSandbox *start(const TvCall *call, GError **error)
+{
+    const json_t *arguments = call->arguments;
+    const TvWish wish = {
+        tv_json_text(arguments, "image"), tv_json_integer(arguments, "memory_mb", 0),
+        tv_json_integer(arguments, "cpus", 0), tv_json_integer(arguments, "ttl_s", 0) * 1000};
+    const char *from = tv_json_text(arguments, "from");
+    if (!from)
+        return tv_sandbox_create(call->sandboxes, &call->by, &wish, TV_SANDBOX_LASTING, error);
+    TvHandle snapshot = {0};
+    TvSandbox *sandbox =
+        tv_snapshot_restore(call->sandboxes, &call->by, from, &wish, &snapshot, error);
+    if (*snapshot.text)
+        tv_call_note_handle(call, snapshot.text);
+    return sandbox;
+}
+
+static json_t *create(const TvCall *call, GError **error)
+{
+    if (json_array_size(json_object_get(call->arguments, "allow")) > 0) {
+        tv_set_error(error, TV_ERROR_DENIED,
+                     "no host is granted, since sandboxes have no network; leave out allow");
+        return NULL;
+    }
+    g_autoptr(TvSandbox) sandbox = start(call, error);
+    if (!sandbox)
+        return NULL;
+    tv_call_note(call, sandbox);
+    if (!tv_call_is_cancelled(call))
+        return tv_sandbox_describe(sandbox);
+    /* No one would learn its handle. */
+    tv_sandbox_destroy(sandbox);
+    tv_set_error(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    return NULL;
+}
+
+static json_t *list(const TvCall *call, G_GNUC_UNUSED GError **error)
+{
+    const bool all = tv_json_flag(call->arguments, "all");
+    return json_pack("{so}", "sandboxes", tv_sandboxes_list(call->sandboxes, &call->by, all));
+}
+
+static json_t *destroy(const TvCall *call, G_GNUC_UNUSED GError **error)
+{
+    tv_sandbox_destroy(call->sandbox);
+    return json_pack("{ss}", "sandbox", tv_sandbox_handle(call->sandbox));
+}
+
+static void narrate_destroy(const json_t *result, GString *text)
+{
+    g_string_append_printf(text, "Sandbox %s is gone, with its processes and files.",
+                           tv_json_text(result, "sandbox"));
+}
+
+static const TvField CREATE[] = {
+    {"image", TV_TYPE_TEXT,
+     "An image that the user has imported or built. The default is Debian with Python, Node, gcc "
+     "and git.",
+     .min = 1},
+    {"from", TV_TYPE_TEXT, "A snapshot's handle or name, to start from its files and processes.",
+     .min = 1},
+    {"memory_mb", TV_TYPE_INTEGER, "In MiB, rounded up to a power of two. The default is 512.",
+     .min = TV_MEMORY_MB_MIN, .max = TV_MEMORY_MB_MAX},
+    {"cpus", TV_TYPE_INTEGER, "The default is 1.", .min = 1, .max = TV_CPUS_MAX},
+    {"ttl_s", TV_TYPE_INTEGER, "Its lifetime, in seconds. The default is one hour.", .min = 1,
+     .max = (double)TV_LIFETIME_MS_MAX / 1000},
+    {"allow", TV_TYPE_TEXT_LIST, "Hosts to reach, among those granted. None is granted."},
+    {0},
+};
+
+const TvField tv_sandboxes_fields[] = {
+    {"sandboxes", TV_TYPE_RECORDS, "Oldest first.", .required = true, .members = tv_sandbox_fields},
+    {0},
+};
+
+const TvOperation tv_sandbox_operations[] = {
+    {"sandbox_create", "Create a sandbox",
+     "Starts a Linux microVM that keeps its files and processes between calls, and returns its "
+     "handle. Destroy it when you are done.",
+     TV_ROLE_AGENT, TV_EFFECT_WRITE, .arguments = CREATE, .results = tv_sandbox_fields,
+     .handle = create, .narrate = tv_narrate_sandbox},
+    {"sandbox_list", "List sandboxes",
+     "Lists your sandboxes, from earlier conversations too, and says why any has failed.",
+     TV_ROLE_AGENT, TV_EFFECT_READ, .idempotent = true,
+     .arguments = (const TvField[]){{"all", TV_TYPE_FLAG, .operator_only = true}, {0}},
+     .results = tv_sandboxes_fields, .handle = list, .narrate = tv_narrate_sandboxes},
+    {"sandbox_destroy", "Destroy a sandbox", "Ends a sandbox's processes, and deletes its files.",
+     TV_ROLE_AGENT, TV_EFFECT_WRITE, .destructive = true, .idempotent = true,
+     .arguments = (const TvField[]){TV_FIELD_SANDBOX, {0}},
+     .results = (const TvField[]){{"sandbox", TV_TYPE_TEXT, "Its handle.", .required = true}, {0}},
+     .handle = destroy, .narrate = narrate_destroy},
+    {0},
+};

@@ -1,0 +1,89 @@
+/* Joins a caller's stream to a guest's. */
+#include "gate/call.h"
+
+typedef struct {
+    TvStream *caller;
+    TvStream *guest;
+    unsigned lanes;
+    int64_t bytes;
+    TvWait wait;
+} Relay;
+
+bool tv_call_start_streaming(const TvCall *call, GError **error)
+{
+    if (!call->stream)
+        return tv_fail(error, TV_ERROR_INVALID, "%s needs the command line", call->operation->name);
+    TvMessage *notice = tv_message_data(TV_LANE_NOTICE, NULL, 0);
+    tv_message_add_number(&notice, "started", 1);
+    const TvWait wait = {.cancel_fd = call->by.cancel_fd};
+    return tv_stream_put(call->stream, &wait, notice) == TV_FLOW_OK ||
+           tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+}
+
+static bool pass_in(const Relay *relay)
+{
+    for (TvMessage *control = NULL; (control = tv_stream_take_control(relay->caller));)
+        tv_stream_send(relay->guest, control);
+    TvMessage *data = NULL;
+    if (tv_stream_has_room(relay->guest))
+        tv_stream_take(relay->caller, &data);
+    if (data)
+        tv_stream_send(relay->guest, data);
+    return data != NULL;
+}
+
+static TvFlow pass_out(Relay *relay, bool *moved)
+{
+    TV_AUTO_MESSAGE data = NULL;
+    const TvFlow flow = tv_stream_take(relay->guest, &data);
+    if (!data)
+        return flow;
+    *moved = true;
+    relay->bytes += data->head.size;
+    /* Any other lane would let the guest speak in the daemon's name. */
+    if (data->head.lane < TV_LANE_JSON && relay->lanes & TV_LANES(data->head.lane))
+        tv_stream_send(relay->caller, tv_message_steal(&data));
+    return TV_FLOW_OK;
+}
+
+/* The time that a slow reader takes is not the guest's. */
+static TvFlow await_caller(Relay *relay, struct pollfd *fds)
+{
+    const int64_t start = tv_clock_ms();
+    const TvFlow flow = tv_wait_poll(&(TvWait){.cancel_fd = relay->wait.cancel_fd}, fds, 2);
+    if (relay->wait.deadline_ms)
+        relay->wait.deadline_ms += tv_clock_ms() - start;
+    return flow;
+}
+
+static TvFlow step(Relay *relay)
+{
+    struct pollfd fds[3] = {tv_stream_watch(relay->caller), tv_stream_watch(relay->guest)};
+    if (tv_stream_state(relay->caller) != TV_FLOW_OK)
+        return TV_FLOW_CANCELLED;
+    bool moved = pass_in(relay);
+    if (!tv_stream_has_room(relay->caller))
+        return moved ? TV_FLOW_OK : await_caller(relay, fds);
+    const TvFlow flow = pass_out(relay, &moved);
+    if (flow != TV_FLOW_OK)
+        return flow;
+    if (relay->wait.deadline_ms && tv_clock_ms() >= relay->wait.deadline_ms)
+        return TV_FLOW_TIMED_OUT;
+    return moved ? TV_FLOW_OK : tv_wait_poll(&relay->wait, fds, 2);
+}
+
+bool tv_call_relay(const TvCall *call, const TvErrand *errand, unsigned lanes, int64_t bytes_max,
+                   TvFlow *flow, GError **error)
+{
+    if (!tv_call_start_streaming(call, error))
+        return false;
+    Relay relay = {call->stream, errand->stream, lanes, .wait = errand->wait};
+    while ((*flow = step(&relay)) == TV_FLOW_OK) {
+        if (bytes_max && relay.bytes > bytes_max) {
+            g_autofree char *limit = tv_size_format(bytes_max);
+            return tv_fail(error, TV_ERROR_EXHAUSTED,
+                           "the guest sent more than %s; copy less at a time", limit);
+        }
+    }
+    return true;
+}
