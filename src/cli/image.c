@@ -28,7 +28,7 @@ static json_t *import(const char *name, const TvFetch *fetch, GError **error)
         tv_image_check_name(name, error) ? tv_workbench_new(state, error) : NULL;
     if (!bench)
         return NULL;
-    g_autofree char *folder = tv_image_fetch(fetch, bench->path, &tv_cli_progress, error);
+    g_autofree char *folder = tv_image_fetch(fetch, bench, &tv_cli_progress, error);
     if (!folder) {
         g_prefix_error(error, "cannot import %s: ", fetch->source);
         return NULL;

@@ -5,7 +5,9 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "image/layer.h"
 #include "image/setup.h"
+#include "vm/room.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -13,6 +15,7 @@
 #define INDEX_FILE "index.json"
 #define LOCK_FILE "lock"
 #define FORMAT 1
+#define SPARE_DISK_MB 256
 #define NAME_START "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* The index, held under the lock. */
@@ -83,6 +86,23 @@ static bool is_named(const Catalog *catalog, const char *digest)
     return false;
 }
 
+static int hold_folder(const char *path)
+{
+    g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? g_steal_fd(&fd) : -1;
+}
+
+static void sweep_workbenches(const Catalog *catalog)
+{
+    g_auto(GStrv) names = tv_folder_list(catalog->folder);
+    for (char **name = names; *name; name++) {
+        g_autofree char *path = g_build_filename(catalog->folder, *name, NULL);
+        g_autofd int abandoned = g_str_has_prefix(*name, TV_DRAFT_PREFIX) ? hold_folder(path) : -1;
+        if (abandoned >= 0)
+            tv_path_remove(path);
+    }
+}
+
 static bool catalog_commit(const Catalog *catalog, GError **error)
 {
     g_autofree char *path = g_build_filename(catalog->folder, INDEX_FILE, NULL);
@@ -93,6 +113,7 @@ static bool catalog_commit(const Catalog *catalog, GError **error)
     for (char **name = stored; *name; name++)
         if (tv_digest_parse(*name, &digest) && !is_named(catalog, digest.hex))
             tv_draft_discard(g_build_filename(catalog->folder, *name, NULL));
+    sweep_workbenches(catalog);
     return true;
 }
 
@@ -243,7 +264,9 @@ json_t *tv_image_add(const char *state, const char *folder, const char *name, co
     g_autofd int root = tv_file_open(image->root_path, O_RDONLY, error);
     if (root < 0 || (fsync(root) < 0 && !tv_fail_errno(error, "cannot store the image")))
         return NULL;
-    const bool was_whole = tv_image_verify(place, NULL);
+    g_autoptr(TvImage) stored = tv_image_open(place, NULL);
+    const bool was_whole = stored && g_str_equal(stored->digest.hex, image->digest.hex) &&
+                           tv_image_verify(place, NULL);
 
     g_autoptr(Catalog) catalog = catalog_open(state, error);
     if (!catalog)
@@ -273,23 +296,6 @@ bool tv_image_remove(const char *state, const char *name, GError **error)
     return names && catalog_commit(catalog, error);
 }
 
-static int hold_folder(const char *path)
-{
-    g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? g_steal_fd(&fd) : -1;
-}
-
-static void sweep_workbenches(const Catalog *catalog)
-{
-    g_auto(GStrv) names = tv_folder_list(catalog->folder);
-    for (char **name = names; *name; name++) {
-        g_autofree char *path = g_build_filename(catalog->folder, *name, NULL);
-        g_autofd int abandoned = g_str_has_prefix(*name, TV_DRAFT_PREFIX) ? hold_folder(path) : -1;
-        if (abandoned >= 0)
-            tv_path_remove(path);
-    }
-}
-
 TvWorkbench *tv_workbench_new(const char *state, GError **error)
 {
     g_autoptr(Catalog) catalog = catalog_open(state, error);
@@ -313,4 +319,20 @@ void tv_workbench_free(TvWorkbench *bench)
     tv_draft_discard(bench->path);
     tv_close(&bench->lock);
     g_free(bench);
+}
+
+int64_t tv_workbench_room(const TvWorkbench *bench)
+{
+    const int64_t free_mb = tv_room_measure(bench->path).disk_mb;
+    return CLAMP((free_mb - SPARE_DISK_MB) * TV_MIB, TV_MIB, TV_LAYERS_BYTES_MAX);
+}
+
+bool tv_workbench_outgrown(int64_t room, GError **error)
+{
+    g_autofree char *size = tv_size_format(room);
+    return tv_fail(
+        error, TV_ERROR_EXHAUSTED, "it needs more than %s, %s", size,
+        room < TV_LAYERS_BYTES_MAX
+            ? "which is all that the disk of toolvm's state folder can spare; free some space"
+            : "which is the most that an image may take");
 }

@@ -26,7 +26,7 @@ json_t *tv_image_add(const char *state, const char *folder, const char *name, co
 /* Removes a name, or all the names of a digest. */
 bool tv_image_remove(const char *state, const char *name, GError **error);
 
-/* A private folder on the catalog's disk. One whose maker was killed goes when the next is made. */
+/* A private folder on the catalog's disk. One whose maker was killed goes at the next change. */
 typedef struct {
     char *path;
     int lock;
@@ -35,3 +35,9 @@ typedef struct {
 TvWorkbench *tv_workbench_new(const char *state, GError **error);
 void tv_workbench_free(TvWorkbench *bench);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvWorkbench, tv_workbench_free)
+
+/* The bytes that one more file there may take, so that sandboxes and the audit log keep some. */
+int64_t tv_workbench_room(const TvWorkbench *bench);
+
+/* Fails, with the reason for a file that did not fit in that room. */
+bool tv_workbench_outgrown(int64_t room, GError **error);

@@ -82,6 +82,11 @@ static bool read_rules(TvContext *context, GError **error)
     return true;
 }
 
+static char *with_slash(const char *real)
+{
+    return g_strconcat(real, real[1] ? "/" : "", NULL);
+}
+
 TvContext *tv_context_open(const char *folder, GError **error)
 {
     g_autofree char *real = realpath(folder, NULL);
@@ -90,16 +95,15 @@ TvContext *tv_context_open(const char *folder, GError **error)
         return NULL;
     }
     g_autoptr(TvContext) context = g_new(TvContext, 1);
-    *context =
-        (TvContext){g_build_filename(real, "/", NULL), g_array_new(false, false, sizeof(Rule))};
+    *context = (TvContext){with_slash(real), g_array_new(false, false, sizeof(Rule))};
     g_array_set_clear_func(context->rules, rule_clear);
     return read_rules(context, error) ? g_steal_pointer(&context) : NULL;
 }
 
 #define PLACE(index) (UINT64_C(1) << (index))
 
-/* The places in the rule that the path can lead to, all followed at once. The last place means that
- * the rule matches the path, or a folder above it. */
+/* The places in the rule that the path can lead to, all followed at once. The last place means
+ * that the rule matches the path, or a folder above it. */
 static uint64_t follow_rule(const Rule *rule, char *const *names)
 {
     uint64_t places = PLACE(0);
@@ -148,7 +152,7 @@ static void source_free(void *data)
 static char *resolve_within(const TvContext *context, const char *path, GError **error)
 {
     g_autofree char *real = realpath(path, NULL);
-    g_autofree char *as_folder = real ? g_build_filename(real, "/", NULL) : NULL;
+    g_autofree char *as_folder = real ? with_slash(real) : NULL;
     if (!real || g_str_has_prefix(as_folder, context->root))
         return g_steal_pointer(&real);
     tv_set_error(
@@ -182,7 +186,8 @@ static bool add_matches(const TvContext *context, const char *path, char *const 
         if (!g_str_equal(*parts, *name) && fnmatch(*parts, *name, 0) != 0)
             continue;
         g_autofree char *child = g_build_filename(real, *name, NULL);
-        /* A wildcard enters no link, since links back up would multiply the matches without end. */
+        /* A wildcard enters no link, since links back up would multiply the matches without
+         * end. */
         if (parts[1] && !g_str_equal(*parts, *name) && g_file_test(child, G_FILE_TEST_IS_SYMLINK))
             continue;
         if (!add_matches(context, child, parts + 1, sources, error))

@@ -124,6 +124,12 @@ static bool is_blank_or_comment(const char *line)
     return !*line || *line == '#';
 }
 
+static bool is_continued(const char *line, char escape)
+{
+    const size_t length = strlen(line);
+    return length > 0 && line[length - 1] == escape && (length == 1 || line[length - 2] != escape);
+}
+
 /* Joins the line at *index to those that continue it, and moves past them. */
 static char *join_lines(char *const *lines, unsigned *index, char escape)
 {
@@ -132,7 +138,7 @@ static char *join_lines(char *const *lines, unsigned *index, char escape)
         if (is_blank_or_comment(lines[*index]))
             continue;
         g_string_append(text, g_strchomp(lines[*index]));
-        continued = text->len > 0 && text->str[text->len - 1] == escape;
+        continued = is_continued(lines[*index], escape);
         g_string_truncate(text, text->len - continued);
     }
     return g_strstrip(g_string_free(text, false));

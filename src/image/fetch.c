@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "image/layer.h"
 #include "image/oci.h"
 
 #include <sys/prctl.h>
@@ -29,10 +28,11 @@ static bool check_source(const char *source, GError **error)
 }
 
 /* Runs between fork and exec. skopeo unpacks some kinds of archive, hence the limit. */
-static void confine(void *data G_GNUC_UNUSED)
+static void confine(void *data)
 {
+    const rlim_t room = (rlim_t) * (const int64_t *)data;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){TV_LAYERS_BYTES_MAX, TV_LAYERS_BYTES_MAX});
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, room});
     umask(022); /* the jail's user must be able to read the copy */
 }
 
@@ -68,13 +68,15 @@ static const char *cure_for(const char *reason)
 }
 
 /* skopeo's last words are `time="..." level=fatal msg="..."`. */
-static bool explain_failure(int errors, GError **error)
+static bool explain_failure(int errors, int64_t room, GError **error)
 {
     char text[COMPLAINT_MAX] = {0};
     const off_t size = lseek(errors, 0, SEEK_END);
     const off_t kept = MIN(size, COMPLAINT_MAX - 1);
     if (kept <= 0 || !tv_file_read_at(errors, text, (size_t)kept, size - kept))
         return tv_fail(error, TV_ERROR_HOST, "skopeo failed, and gave no reason");
+    if (strstr(text, "file too large"))
+        return tv_workbench_outgrown(room, error);
     char *quoted = g_strrstr(g_strchomp(text), " msg=\"");
     if (quoted)
         text[strlen(text) - 1] = '\0';
@@ -83,22 +85,23 @@ static bool explain_failure(int errors, GError **error)
     return tv_fail(error, TV_ERROR_HOST, "skopeo says: %s%s", reason, cure_for(reason));
 }
 
-char *tv_image_fetch(const TvFetch *fetch, const char *bench, const TvProgress *progress,
+char *tv_image_fetch(const TvFetch *fetch, const TvWorkbench *bench, const TvProgress *progress,
                      GError **error)
 {
     g_autofree char *skopeo =
         check_source(fetch->source, error) ? tv_program_find("skopeo", error) : NULL;
-    g_autofd int errors = skopeo ? tv_file_anonymous(bench, error) : -1;
+    g_autofd int errors = skopeo ? tv_file_anonymous(bench->path, error) : -1;
     if (errors < 0)
         return NULL;
-    g_autofree char *folder = g_build_filename(bench, "fetched", NULL);
-    g_auto(GStrv) argv = command_line(skopeo, fetch, bench, folder);
+    g_autofree char *folder = g_build_filename(bench->path, "fetched", NULL);
+    g_auto(GStrv) argv = command_line(skopeo, fetch, bench->path, folder);
     tv_progress(progress, "Fetching %s", fetch->source);
+    int64_t room = tv_workbench_room(bench);
     GPid pid = 0;
-    if (!g_spawn_async_with_fds(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, confine, NULL, &pid,
+    if (!g_spawn_async_with_fds(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, confine, &room, &pid,
                                 STDIN_FILENO, STDERR_FILENO, errors, error))
         return NULL;
     int status = -1;
     waitpid(pid, &status, 0);
-    return status == 0 || explain_failure(errors, error) ? g_steal_pointer(&folder) : NULL;
+    return status == 0 || explain_failure(errors, room, error) ? g_steal_pointer(&folder) : NULL;
 }

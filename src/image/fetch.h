@@ -2,8 +2,8 @@
  * logins, proxy and working folder. */
 #pragma once
 
-#include "base/error.h"
 #include "base/progress.h"
+#include "image/catalog.h"
 
 typedef struct {
     const char *source;   /* TRANSPORT:DETAILS, as skopeo has it */
@@ -12,7 +12,7 @@ typedef struct {
     const char *authfile; /* or NULL */
 } TvFetch;
 
-/* Works in the empty folder `bench`, and returns the folder there that holds the copy. skopeo's
+/* Returns the folder on the workbench that holds the copy. skopeo's
  * progress goes to stderr. */
-char *tv_image_fetch(const TvFetch *fetch, const char *bench, const TvProgress *progress,
+char *tv_image_fetch(const TvFetch *fetch, const TvWorkbench *bench, const TvProgress *progress,
                      GError **error);

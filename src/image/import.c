@@ -79,7 +79,7 @@ static bool explain_failure(int errors, int status, GError **error)
     return tv_fail(error, TV_ERROR_INVALID, "%s", reason);
 }
 
-static bool run_jail(const TvImport *import, TvJailPlan *plan, const char *const *argv,
+static bool run_jail(const TvImport *import, TvJailPlan *plan, const char *const *argv, int root,
                      GError **error)
 {
     TvJail *jail = tv_jail_start(plan, argv, error);
@@ -93,6 +93,8 @@ static bool run_jail(const TvImport *import, TvJailPlan *plan, const char *const
         return tv_fail(error, TV_ERROR_TIMED_OUT, "flattening the layers took more than an hour");
     if (flow != TV_FLOW_OK)
         return tv_fail(error, TV_ERROR_CANCELLED, "it was cancelled");
+    if (status != 0 && lseek(root, 0, SEEK_END) >= plan->file_bytes_max)
+        return tv_workbench_outgrown(plan->file_bytes_max, error);
     return status == 0 || explain_failure(plan->errors, status, error);
 }
 
@@ -115,7 +117,6 @@ static json_t *flatten_into(const TvImport *import, TvJailPlan *plan, const char
     plan->output = output;
     plan->errors = errors;
     plan->memory_mb = JAIL_MEMORY_MB;
-    plan->file_bytes_max = TV_LAYERS_BYTES_MAX;
 
     g_autofree char *inside = g_strdup_printf("/proc/self/fd/%d", tv_jail_pass(plan, root));
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
@@ -123,7 +124,7 @@ static json_t *flatten_into(const TvImport *import, TvJailPlan *plan, const char
     g_strv_builder_addv(command, (const char **)arguments);
     g_auto(GStrv) argv = g_strv_builder_end(command);
     tv_progress(import->progress, "Packing the image");
-    if (!run_jail(import, plan, (const char *const *)argv, error))
+    if (!run_jail(import, plan, (const char *const *)argv, root, error))
         return NULL;
     if (lseek(output, 0, SEEK_END) > SETTINGS_MAX) {
         tv_set_error(error, TV_ERROR_EXHAUSTED, "an image's settings may take 1 MiB at most");
@@ -148,6 +149,7 @@ static json_t *make_image(const TvImport *import, TvJailPlan *plan, const char *
     g_autofree char *folder = bench ? g_build_filename(bench->path, "image", NULL) : NULL;
     if (!folder || !tv_folder_make(folder, error))
         return NULL;
+    plan->file_bytes_max = tv_workbench_room(bench);
     g_autoptr(json_t) printed = flatten_into(import, plan, arguments, folder, error);
     g_autoptr(json_t) found = pick_settings(printed);
     if (!printed || !tv_image_seal(folder, settings ? settings : found, error))

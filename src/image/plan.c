@@ -136,7 +136,7 @@ static bool plan_copy(const Planner *planner, const char *text, GError **error)
     if (!whole)
         return false;
     const bool is_folder = g_regex_match_simple("(^|/)\\.{0,2}$", target, 0, 0);
-    step->target = g_build_filename(whole, is_folder ? "/" : NULL, NULL);
+    step->target = g_strconcat(whole, is_folder && whole[1] ? "/" : "", NULL);
     return true;
 }
 

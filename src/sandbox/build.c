@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "image/import.h"
-#include "image/layer.h"
 #include "sandbox/build_step.h"
 #include "sandbox/errand.h"
 
@@ -20,6 +19,7 @@ typedef struct {
     TvImage *base;
     char *base_digest; /* which names it even if its name moves meanwhile */
     TvPlan *plan;
+    TvWorkbench *bench;
 } Job;
 
 static void job_clear(Job *job)
@@ -27,6 +27,7 @@ static void job_clear(Job *job)
     g_clear_pointer(&job->plan, tv_plan_free);
     g_clear_pointer(&job->dockerfile, tv_dockerfile_free);
     g_clear_pointer(&job->context, tv_context_free);
+    g_clear_pointer(&job->bench, tv_workbench_free);
     tv_image_free(job->base);
     g_free(job->base_digest);
 }
@@ -83,22 +84,21 @@ static TvGrant *limits_of(const TvGrant *grant)
     return bare;
 }
 
-static bool receive_layer(const TvErrand *errand, int fd, GError **error)
+static bool receive_layer(const TvErrand *errand, int fd, int64_t room, GError **error)
 {
     for (int64_t size = 0;;) {
         TV_AUTO_MESSAGE chunk = NULL;
         const TvFlow flow = tv_stream_receive(errand->stream, &errand->wait, &chunk);
         if (flow != TV_FLOW_OK)
             return tv_errand_check(errand, flow, error);
-        if ((size += chunk->head.size) > TV_LAYERS_BYTES_MAX)
-            return tv_fail(error, TV_ERROR_EXHAUSTED, "an image may hold %d GiB at most",
-                           (int)(TV_LAYERS_BYTES_MAX / TV_GIB));
+        if ((size += chunk->head.size) > room)
+            return tv_workbench_outgrown(room, error);
         if (!tv_file_write(fd, chunk->bytes, chunk->head.size))
             return tv_fail_errno(error, "cannot store the new files in the state folder");
     }
 }
 
-static bool export_layer(const TvBuilder *builder, const char *path, GError **error)
+static bool export_layer(const TvBuilder *builder, const char *path, int64_t room, GError **error)
 {
     g_autofd int fd = tv_file_open(path, O_WRONLY | O_CREAT | O_EXCL, error);
     g_auto(TvErrand) errand = {0};
@@ -106,7 +106,7 @@ static bool export_layer(const TvBuilder *builder, const char *path, GError **er
     return fd >= 0 && (fchmod(fd, 0444) == 0 || tv_fail_errno(error, "cannot protect %s", path)) &&
            tv_errand_begin(&errand, builder->sandbox, builder->by, tv_request_new("export"),
                            error) &&
-           receive_layer(&errand, fd, error);
+           receive_layer(&errand, fd, room, error);
 }
 
 static bool make_layer(const Job *job, TvSandboxes *all, const char *path, GError **error)
@@ -131,15 +131,16 @@ static bool make_layer(const Job *job, TvSandboxes *all, const char *path, GErro
         if (!tv_build_take_step(&builder, job->plan->steps->pdata[i], error))
             return false;
     return tv_build_make_workdir(&builder, job->plan->settings, error) &&
-           export_layer(&builder, path, error);
+           export_layer(&builder, path, tv_workbench_room(job->bench), error);
 }
 
 json_t *tv_build_image(TvSandboxes *all, const TvRequester *by, const TvBuild *build,
                        GError **error)
 {
     g_auto(Job) job = {build, by};
-    g_autoptr(TvWorkbench) bench = prepare(&job, error) ? tv_workbench_new(by->state, error) : NULL;
-    g_autofree char *layer = bench ? g_build_filename(bench->path, "layer.tar", NULL) : NULL;
+    job.bench = prepare(&job, error) ? tv_workbench_new(by->state, error) : NULL;
+    g_autofree char *layer =
+        job.bench ? g_build_filename(job.bench->path, "layer.tar", NULL) : NULL;
     if (!layer || !make_layer(&job, all, layer, error))
         return NULL;
     if (access(job.base->root_path, F_OK) < 0) {

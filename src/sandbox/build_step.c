@@ -27,22 +27,20 @@ static void say_output(const TvBuilder *builder, const TvMessage *output, GStrin
     }
 }
 
-/* The step's environment is whole, and may lack a variable that the base image sets. */
-static TvMessage *command_request(const TvStep *step)
+static TvMessage *command_request(const TvSandbox *sandbox, const TvStep *step)
 {
-    TvMessage *request = tv_request_new("exec");
-    for (char *const *word = step->words; *word; word++)
-        tv_message_add(&request, "arg", *word);
+    /* The step's environment is whole, and may lack a variable that the base image sets. */
+    g_autoptr(json_t) env = json_copy(json_object_get(step->settings, "env"));
     const char *name = NULL;
     const json_t *value = NULL;
-    json_object_foreach (json_object_get(step->settings, "env"), name, value) {
-        g_autofree char *variable = g_strconcat(name, "=", json_string_value(value), NULL);
-        tv_message_add(&request, "env", variable);
-    }
-    tv_message_add(&request, "user", tv_json_text(step->settings, "user"));
-    tv_message_add(&request, "cwd", tv_json_text(step->settings, "workdir"));
-    tv_message_add_number(&request, "make_cwd", 1);
-    return request;
+    json_object_foreach (tv_sandbox_makeup(sandbox)->env, name, value)
+        if (!json_object_get(env, name))
+            json_object_set_new(env, name, json_null());
+    const TvCommand command = {.argv = (const char *const *)step->words,
+                               .env = env,
+                               .cwd = tv_json_text(step->settings, "workdir"),
+                               .user = tv_json_text(step->settings, "user")};
+    return tv_command_request(sandbox, "exec", &command);
 }
 
 static bool check_outcome(const json_t *outcome, GError **error)
@@ -60,7 +58,9 @@ static bool check_outcome(const json_t *outcome, GError **error)
 
 static bool run(const TvBuilder *builder, const TvStep *step, GError **error)
 {
-    TvMessage *request = command_request(step);
+    if (!tv_build_make_workdir(builder, step->settings, error))
+        return false;
+    TvMessage *request = command_request(builder->sandbox, step);
     const TvLimits *limits = &tv_sandbox_makeup(builder->sandbox)->grant->limits;
     const TvWait wait = tv_command_limit(&request, builder->by, limits->timeout_ms);
     g_auto(TvErrand) errand = {0};

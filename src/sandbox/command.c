@@ -44,6 +44,8 @@ TvMessage *tv_command_request(const TvSandbox *sandbox, const char *service,
     const char *name = NULL;
     const json_t *value = NULL;
     json_object_foreach (env, name, value) {
+        if (json_is_null(value))
+            continue;
         g_autofree char *variable = g_strconcat(name, "=", json_string_value(value), NULL);
         tv_message_add(&request, "env", variable);
     }
