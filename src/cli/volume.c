@@ -18,7 +18,7 @@ static int run_ls(int argc, char **argv)
     static const TvColumn COLUMNS[] = {
         {"NAME", "name"}, {"SIZE", "bytes", .is_size = true}, {"USED BY", "used_by"}, {0}};
     if (json)
-        tv_cli_print_json(result);
+        tv_cli_print_json(json_object_get(result, "volumes"));
     else
         tv_cli_print_table(json_object_get(result, "volumes"), COLUMNS);
     return 0;
@@ -37,29 +37,12 @@ static int run_rm(int argc, char **argv)
 
 int tv_cli_volume(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        int (*run)(int argc, char **argv);
-    } ACTIONS[] = {{"ls", run_ls}, {"rm", run_rm}};
-    static const TvUsage USAGE = {
-        "volume ls|rm [FLAGS]",
-        "Named volumes are folders that outlive their sandboxes. The first use of\n"
-        "--mount NAME:/path:rw makes one.\n\n"
-        "  ls   list them\n"
-        "  rm   delete some",
-        .min_operands = 1, .max_operands = TV_OPERANDS_ANY, .command_at = 1};
-    int status = 0;
-    g_auto(GStrv) words = tv_cli_parse(&USAGE, argc, argv, &status);
-    if (!words)
-        return status;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(ACTIONS); i++) {
-        if (g_str_equal(words[0], ACTIONS[i].name)) {
-            g_free(words[0]);
-            words[0] = g_strconcat("volume ", ACTIONS[i].name, NULL);
-            return ACTIONS[i].run((int)g_strv_length(words), words);
-        }
-    }
-    tv_cli_say("unknown command volume %s; usage: toolvm %s", words[0], USAGE.synopsis);
-    return TV_EXIT_FAILED;
+    static const TvAction ACTIONS[] = {
+        {"ls", run_ls, "list them"},
+        {"rm", run_rm, "delete some"},
+        {0},
+    };
+    return tv_cli_act("Named volumes are folders that outlive their sandboxes. The first use of\n"
+                      "--mount NAME:/path:rw makes one.",
+                      ACTIONS, argc, argv);
 }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "sandbox/errand.h"
+#include "vm/base.h"
 #include "workspace/baseline.h"
 #include "workspace/guard.h"
 
@@ -79,8 +80,9 @@ bool tv_workspace_fill(TvSandbox *sandbox, const TvRequester *by, GError **error
     g_autofree char *path = baseline_path(sandbox);
     g_auto(GStrv) guarded = places_to_leave_out(grant, by);
     const TvWait wait = {.patience_ms = PATIENCE_MS, .cancel_fd = by->cancel_fd};
+    g_autofree char *drafts = tv_state_drafts(by->state);
     g_autoptr(TvPack) baseline =
-        tv_baseline_take(grant->workspace, guarded, by->state, path, &wait, error);
+        tv_baseline_take(grant->workspace, guarded, drafts, path, &wait, error);
     if (!baseline)
         return false;
     if (send_baseline(sandbox, by, baseline, error))
@@ -111,8 +113,9 @@ TvChanges *tv_workspace_changes(TvSandbox *sandbox, const TvRequester *by, const
 
     TvTreeCopy peer = {.stream = errand.stream, .wait = &errand.wait};
     g_autoptr(GError) failure = NULL;
+    g_autofree char *drafts = tv_state_drafts(by->state);
     TvChanges *changes =
-        tv_changes_fetch(&peer, g_steal_pointer(&baseline), paths, by->state, &failure);
+        tv_changes_fetch(&peer, g_steal_pointer(&baseline), paths, drafts, &failure);
     /* When the stream has ended, the errand knows best why. */
     if (!changes &&
         (peer.fault.flow == TV_FLOW_OK || tv_errand_check(&errand, peer.fault.flow, error)))
@@ -142,7 +145,8 @@ bool tv_workspace_apply(TvSandbox *sandbox, const TvRequester *by, TvChanges *ch
         return applied;
 
     g_autofree char *path = baseline_path(sandbox);
-    if (tv_changes_record(changes, by->state, path, applied ? error : NULL))
+    g_autofree char *drafts = tv_state_drafts(by->state);
+    if (tv_changes_record(changes, drafts, path, applied ? error : NULL))
         return applied;
     if (applied)
         g_prefix_error(error, "the files are written, but diff will still show them: ");

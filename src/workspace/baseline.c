@@ -20,7 +20,7 @@ typedef struct {
 
 static bool may_go_on(const TvWait *wait, GError **error)
 {
-    return poll(&(struct pollfd){wait->cancel_fd, POLLRDHUP}, 1, 0) <= 0 ||
+    return tv_wait_check(wait) == TV_FLOW_OK ||
            tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
 }
 

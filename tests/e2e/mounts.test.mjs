@@ -19,7 +19,7 @@ const fileServers = (place = home) => place.descendants().filter(({ argv }) => a
 const serverOf = (folder) => fileServers().find(({ argv }) => argv[2] === fs.realpathSync(at(folder)));
 
 async function stateOf(sandbox, place) {
-  const { sandboxes } = JSON.parse(await place.ok(['ls', '--json']));
+  const sandboxes = JSON.parse(await place.ok(['ls', '--json']));
   return sandboxes.find((entry) => entry.sandbox === sandbox).state;
 }
 
@@ -54,7 +54,7 @@ test('a sandbox with live folders', async (t) => {
 
   await t.test("cannot write to a read-only one, even as the guest's root", async () => {
     const said = await sh(`
-      sudo mount -o remount,rw /docs; grep ' /docs ' /proc/mounts | grep -o ' rw,'
+      sudo mount -o remount,bind,rw /docs; grep ' /docs ' /proc/mounts | grep -o ' rw,'
       sudo sh -c 'echo x >/docs/note; touch /docs/new; rm /docs/note; chmod 777 /docs' 2>&1 | grep -c Read-only`);
     assert.equal(said, ' rw,\n4\n');
     assert.equal(read('docs/note'), 'one\ntwo\n');
@@ -177,7 +177,7 @@ test('a volume outlives its sandboxes, and goes only when none uses it', async (
   const reader = await create(['cache:/elsewhere']);
   await home.stop();
   await assertRefused(['volume', 'rm', 'cache'], new RegExp(`toolvm rm ${reader}`));
-  const { volumes } = JSON.parse(await home.ok(['volume', 'ls', '--json']));
+  const volumes = JSON.parse(await home.ok(['volume', 'ls', '--json']));
   assert.deepEqual(volumes.map((volume) => [volume.name, volume.used_by]), [['cache', reader]]);
   assert.equal(await inGuest(reader, 'cd /elsewhere; touch other 2>/dev/null || cat file'), 'kept\n');
 

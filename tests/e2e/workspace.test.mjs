@@ -144,7 +144,7 @@ test('a mount inside the workspace is neither filled nor compared', async () => 
 test('mistakes are explained, and leave no sandbox', async () => {
   await assertEnds(['create', '--workspace', 'typo'], 125, /typo as the workspace: No such file/);
   await assertEnds(['create', '--workspace', '/'], 125, /name a project's folder/);
-  assert.deepEqual(JSON.parse(await home.ok(['ls', '--json'])).sandboxes, []);
+  assert.deepEqual(JSON.parse(await home.ok(['ls', '--json'])), []);
   const bare = await handleFrom(['create']);
   await assertEnds(['diff', bare], 125, /has no workspace; create one with --workspace/);
   await home.ok(['rm', bare]);
