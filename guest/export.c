@@ -113,6 +113,8 @@ static bool put_block(Export *export, char type, const struct stat *status, size
     snprintf(block + 100, 8, "%07o", status->st_mode & 07777);
     snprintf(block + 124, 12, "%011o", (unsigned)size);
     block[156] = type;
+    /* libarchive drops the record of a link's target if this field is empty. */
+    block[157] = type == '1' || type == '2' ? '-' : '\0';
     strcpy(block + 257, "ustar");
     memset(block + 263, '0', 2);
     snprintf(block + 329, 8, "%07o", major(status->st_rdev) & 07777);
