@@ -68,9 +68,11 @@ bool tv_file_read_at(int fd, void *bytes, size_t size, off_t offset)
 GBytes *tv_file_load(const char *path, size_t limit, GError **error)
 {
     g_autofd int fd = tv_file_open(path, O_RDONLY, error);
-    if (fd < 0)
-        return NULL;
+    return fd < 0 ? NULL : tv_file_load_rest(fd, path, limit, error);
+}
 
+GBytes *tv_file_load_rest(int fd, const char *path, size_t limit, GError **error)
+{
     g_autoptr(GString) content = g_string_new(NULL);
     while (content->len <= limit) {
         char block[16384];

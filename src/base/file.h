@@ -19,6 +19,9 @@ bool tv_file_read_at(int fd, void *bytes, size_t size, off_t offset);
 /* The whole file, or an error when it holds more than `limit` bytes. */
 GBytes *tv_file_load(const char *path, size_t limit, GError **error);
 
+/* The same for what is left of an open one. `path` is for messages. */
+GBytes *tv_file_load_rest(int fd, const char *path, size_t limit, GError **error);
+
 /* Replaces the file in one step, durably, with mode 0600. */
 bool tv_file_replace(const char *path, const void *bytes, size_t size, GError **error);
 

@@ -68,21 +68,24 @@ static int run_import(int argc, char **argv)
     return print_image(record, as_json, error);
 }
 
+static GBytes *load_dockerfile(const char *folder, const char *file, GError **error)
+{
+    if (g_strcmp0(file, "-") == 0)
+        return tv_file_load_rest(STDIN_FILENO, "the input", TV_DOCKERFILE_BYTES_MAX, error);
+    g_autofree char *usual = g_build_filename(folder, "Dockerfile", NULL);
+    if (file || g_file_test(usual, G_FILE_TEST_IS_REGULAR))
+        return tv_file_load(file ? file : usual, TV_DOCKERFILE_BYTES_MAX, error);
+    tv_set_error(error, TV_ERROR_NOT_FOUND,
+                 "there is no file %s; name the build's folder, or another file with -f", usual);
+    return NULL;
+}
+
 static json_t *build(const char *name, const char *folder, const char *file, const json_t *limits,
                      GError **error)
 {
     g_autofree char *context = g_canonicalize_filename(folder, NULL);
-    g_autofree char *usual = g_build_filename(folder, "Dockerfile", NULL);
-    if (!file && !g_file_test(usual, G_FILE_TEST_IS_REGULAR)) {
-        tv_set_error(error, TV_ERROR_NOT_FOUND,
-                     "there is no file %s; name the build's folder, or another file with -f",
-                     usual);
-        return NULL;
-    }
-    const char *path = g_strcmp0(file, "-") == 0 ? "/dev/stdin" : file;
     g_autoptr(TvGrant) flags = tv_grant_parse(limits, context, error);
-    g_autoptr(GBytes) text =
-        flags ? tv_file_load(path ? path : usual, TV_DOCKERFILE_BYTES_MAX, error) : NULL;
+    g_autoptr(GBytes) text = flags ? load_dockerfile(folder, file, error) : NULL;
     if (!text)
         return NULL;
     /* JSON would quietly replace bytes that are not UTF-8, so the first check is here. */
@@ -196,30 +199,13 @@ static int run_rm(int argc, char **argv)
 
 int tv_cli_image(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        int (*run)(int argc, char **argv);
-    } ACTIONS[] = {{"import", run_import}, {"build", run_build}, {"ls", run_ls}, {"rm", run_rm}};
-    static const TvUsage USAGE = {"image import|build|ls|rm [FLAGS]",
-                                  "Manages images. Each of these has its own --help.\n\n"
-                                  "  import   store an OCI image, from a registry or a file\n"
-                                  "  build    make one from a Dockerfile\n"
-                                  "  ls       list them\n"
-                                  "  rm       remove one",
-                                  .min_operands = 1, .max_operands = TV_OPERANDS_ANY,
-                                  .command_at = 1};
-    int status = 0;
-    g_auto(GStrv) words = tv_cli_parse(&USAGE, argc, argv, &status);
-    if (!words)
-        return status;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(ACTIONS); i++) {
-        if (g_str_equal(words[0], ACTIONS[i].name)) {
-            g_free(words[0]);
-            words[0] = g_strconcat("image ", ACTIONS[i].name, NULL);
-            return ACTIONS[i].run((int)g_strv_length(words), words);
-        }
-    }
-    tv_cli_say("unknown command image %s; usage: toolvm %s", words[0], USAGE.synopsis);
-    return TV_EXIT_FAILED;
+    static const TvAction ACTIONS[] = {
+        {"import", run_import, "store an OCI image, from a registry or a file"},
+        {"build", run_build, "make one from a Dockerfile"},
+        {"ls", run_ls, "list them"},
+        {"rm", run_rm, "remove some"},
+        {0},
+    };
+    return tv_cli_act("An image is the file system that a sandbox starts from; --image picks one.",
+                      ACTIONS, argc, argv);
 }

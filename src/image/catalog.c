@@ -324,7 +324,8 @@ void tv_workbench_free(TvWorkbench *bench)
 int64_t tv_workbench_room(const TvWorkbench *bench)
 {
     const int64_t free_mb = tv_room_measure(bench->path).disk_mb;
-    return CLAMP((free_mb - SPARE_DISK_MB) * TV_MIB, TV_MIB, TV_LAYERS_BYTES_MAX);
+    const int64_t spare_mb = MIN(SPARE_DISK_MB, free_mb / 2);
+    return CLAMP((free_mb - spare_mb) * TV_MIB, TV_MIB, TV_LAYERS_BYTES_MAX);
 }
 
 bool tv_workbench_outgrown(int64_t room, GError **error)

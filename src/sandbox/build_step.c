@@ -70,8 +70,10 @@ static bool run(const TvBuilder *builder, const TvStep *step, GError **error)
     TvFlow flow = TV_FLOW_OK;
     while (flow == TV_FLOW_OK) {
         TV_AUTO_MESSAGE output = NULL;
-        if ((flow = tv_stream_receive(errand.stream, &wait, &output)) == TV_FLOW_OK)
-            say_output(builder, output, line);
+        if ((flow = tv_stream_receive(errand.stream, &wait, &output)) != TV_FLOW_OK)
+            break;
+        say_output(builder, output, line);
+        flow = tv_wait_check(&wait);
     }
     if (line->len > 0)
         say_line(builder, line);

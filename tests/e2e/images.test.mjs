@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { before, test } from 'node:test';
-import { TOOLVM, freshHome, until } from './harness.mjs';
+import { TOOLVM, freshHome, isAlive, until } from './harness.mjs';
 import { tar, writeImage } from './oci.mjs';
 
 const BUSYBOX = { content: fs.readFileSync('/usr/bin/busybox'), mode: 0o755 };
@@ -223,13 +223,35 @@ test('a link to a folder of the host leads nowhere on the host', async () => {
   await home.ok(['image', 'rm', 'links']);
 });
 
+test('layers are read in a jail, which ends with its client and leaves nothing', async () => {
+  const stored = storedIn(home);
+  await home.ok(['-c', 'truncate -s 30G zeros && tar -cSf zeros.tar zeros'], { program: 'sh' });
+  const slow = writeImage(inScratch('slow'), [fs.readFileSync(inScratch('zeros.tar'))]);
+  const client = home.spawn(['image', 'import', 'slow', slow]);
+  const packer = await until('it packs', () => home.descendants().find(({ name }) => name === 'tar2sqfs'));
+  for (const pid of [packer.pid, packer.parent]) {
+    const status = fs.readFileSync(`/proc/${pid}/status`, 'utf8');
+    assert.match(status, /^Uid:\s+[1-9]/m);
+    assert.match(status, /^CapEff:\s+0+$/m);
+    assert.match(status, /^Seccomp:\s+2$/m);
+    assert.notEqual(fs.readlinkSync(`/proc/${pid}/ns/net`), fs.readlinkSync('/proc/self/ns/net'));
+    const seen = ['/usr/bin/tar2sqfs', '/etc', home.root].map((file) => fs.existsSync(`/proc/${pid}/root${file}`));
+    assert.deepEqual(seen, [true, false, false]);
+  }
+  client.kill('SIGKILL');
+  await until('the jail is gone', () => !isAlive(packer.pid));
+  await home.ok(['image', 'import', 'busy', source]);
+  await until('its files are gone', () => String(storedIn(home)) === String(stored));
+});
+
 test('a user who is not root imports, and a bomb stops short of filling their disk', async (t) => {
   const own = freshHome({ t });
-  const noise = randomBytes(4099);
-  const content = Buffer.alloc(48 << 20, noise);
+  // gzip finds these repeats, and the small blocks of a squashfs do not.
+  const noise = randomBytes(30_000);
+  const content = Buffer.alloc(64 << 20, noise);
   const bomb = writeImage(path.join(own.scratch, 'bomb'), [tar({ big: { content } })]);
   const script = `trap '"$0" stop' EXIT; ! "$0" image import big "$1" && "$0" image import busy "$2"`;
-  const smallDisk = ['--perms', '0700', '--size', String(260 << 20), '--tmpfs', own.state];
+  const smallDisk = ['--perms', '0700', '--size', String(80 << 20), '--tmpfs', own.state];
   const { stdout, stderr } = await own.run(
     ['--dev-bind', '/', '/', ...smallDisk, '--unshare-user', '--uid', '61234', '--gid', '61234',
       'sh', '-c', script, TOOLVM, bomb, source],
