@@ -138,14 +138,33 @@ static bool check_places(const char *folder, TvMountMode mode, const TvOwnPlaces
     return true;
 }
 
+static bool is_writable_folder(const TvMount *mount)
+{
+    return !tv_mount_is_volume(mount) && mount->mode != TV_MOUNT_READ_ONLY;
+}
+
+bool tv_mount_check_out_of_reach(const char *path, const GPtrArray *mounts, GError **error)
+{
+    g_autoptr(TvRoute) route = tv_route_trace(path);
+    g_autofree char *parent = g_path_get_dirname(route->end ? route->end : "/");
+    for (guint i = 0; i < mounts->len; i++) {
+        const TvMount *mount = mounts->pdata[i];
+        if (is_writable_folder(mount) &&
+            (lies_in(parent, mount->source) || link_in(route, mount->source)))
+            return tv_fail(error, TV_ERROR_DENIED,
+                           "cannot copy %s: through %s, a sandbox could swap it for a link to any "
+                           "of your files; move it out of that folder, or mount that without :rw",
+                           path, mount->guest);
+    }
+    return true;
+}
+
 /* Else a guest could swap a folder for a link, and get any other at its next resume. */
 static bool check_links(const TvRoute *route, const GPtrArray *mounts, GError **error)
 {
     for (guint i = 0; i < mounts->len; i++) {
         const TvMount *other = mounts->pdata[i];
-        if (tv_mount_is_volume(other) || other->mode == TV_MOUNT_READ_ONLY)
-            continue;
-        const char *link = link_in(route, other->source);
+        const char *link = is_writable_folder(other) ? link_in(route, other->source) : NULL;
         if (link)
             return tv_fail(error, TV_ERROR_DENIED,
                            "%s is a link that the sandbox can change through %s; if it leads "

@@ -12,3 +12,6 @@ typedef struct {
  * sandbox's, this one too. */
 int tv_mount_folder_open(const TvMount *mount, const GPtrArray *mounts, const TvOwnPlaces *own,
                          GError **error);
+
+/* Refuses a path that a guest with these mounts could make lead elsewhere. */
+bool tv_mount_check_out_of_reach(const char *path, const GPtrArray *mounts, GError **error);

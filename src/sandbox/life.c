@@ -129,7 +129,9 @@ TvSandbox *tv_sandbox_create(TvSandboxes *all, const TvRequester *by, const TvWi
 {
     g_autoptr(TvImage) image = NULL;
     g_autoptr(TvMakeup) makeup = tv_makeup_new(by, wish, &image, error);
-    g_autoptr(TvSandbox) sandbox = makeup ? tv_sandbox_admit(all, by, makeup, kind, error) : NULL;
+    g_autoptr(TvSandbox) sandbox = makeup && tv_mounts_check_grant(makeup->grant, error)
+                                       ? tv_sandbox_admit(all, by, makeup, kind, error)
+                                       : NULL;
     if (!sandbox)
         return NULL;
     if (start(sandbox, by, image, error) && furnish(sandbox, by, error))

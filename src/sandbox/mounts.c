@@ -2,6 +2,7 @@
 #include "sandbox/mounts.h"
 
 #include "fileserver/link.h"
+#include "sandbox/workspace.h"
 
 #define GUEST_PATIENCE_MS 30000
 
@@ -11,6 +12,22 @@ struct TvMounts {
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvMounts, tv_mounts_free)
+
+bool tv_mounts_check_grant(const TvGrant *grant, GError **error)
+{
+    for (guint i = 0; i < grant->copies->len; i++)
+        if (!tv_mount_check_out_of_reach(((const TvCopy *)grant->copies->pdata[i])->host,
+                                         grant->mounts, error))
+            return false;
+    if (!grant->workspace)
+        return true;
+    for (guint i = 0; i < grant->mounts->len; i++)
+        if (g_str_equal(((const TvMount *)grant->mounts->pdata[i])->guest, TV_WORKSPACE_PATH))
+            return tv_fail(error, TV_ERROR_INVALID,
+                           "the workspace and a mount both want " TV_WORKSPACE_PATH
+                           "; give the mount another path, or leave out one of them");
+    return tv_mount_check_out_of_reach(grant->workspace, grant->mounts, error);
+}
 
 static bool unmount_unwanted(TvVm *vm, const GPtrArray *wanted, GError **error)
 {

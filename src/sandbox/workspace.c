@@ -62,20 +62,10 @@ static GStrv places_to_leave_out(const TvGrant *grant, const TvRequester *by)
     return g_strv_builder_end(places);
 }
 
-static bool check_uncovered(const TvGrant *grant, GError **error)
-{
-    for (guint i = 0; i < grant->mounts->len; i++)
-        if (g_str_equal(((const TvMount *)grant->mounts->pdata[i])->guest, TV_WORKSPACE_PATH))
-            return tv_fail(error, TV_ERROR_INVALID,
-                           "the workspace and a mount both want " TV_WORKSPACE_PATH
-                           "; give the mount another path, or leave out one of them");
-    return true;
-}
-
 bool tv_workspace_fill(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
     const TvGrant *grant = tv_sandbox_makeup(sandbox)->grant;
-    if (!check_uncovered(grant, error) || !tv_folder_make(tv_sandbox_folder(sandbox), error))
+    if (!tv_folder_make(tv_sandbox_folder(sandbox), error))
         return false;
     g_autofree char *path = baseline_path(sandbox);
     g_auto(GStrv) guarded = places_to_leave_out(grant, by);

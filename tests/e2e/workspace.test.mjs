@@ -141,6 +141,15 @@ test('a mount inside the workspace is neither filled nor compared', async () => 
   assert.equal(await onHost('ls live'), 'new\nreal\n');
 });
 
+test('nothing is copied from a path that an earlier sandbox could have made a link', async () => {
+  await onHost('mkdir -p shared/project; touch shared/project/file');
+  const copies = [['--workspace', 'shared/project'], ['--copy', 'shared/project:/copy']];
+  for (const copy of copies)
+    await assertEnds(['run', '--mount', './shared:/shared:rw', ...copy, '--', 'true'], 125, /swap it for a link/);
+  await home.ok(['run', '--mount', './shared:/shared', ...copies.flat(), '--', 'ls', 'file', '/copy/file']);
+  await home.ok(['run', '--mount', './shared/project:/out:rw', '--workspace', 'shared', '--', 'ls', 'project/file']);
+});
+
 test('mistakes are explained, and leave no sandbox', async () => {
   await assertEnds(['create', '--workspace', 'typo'], 125, /typo as the workspace: No such file/);
   await assertEnds(['create', '--workspace', '/'], 125, /name a project's folder/);
