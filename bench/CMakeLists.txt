@@ -1,0 +1,2 @@
+add_executable(toolvm-bench bare.c)
+target_link_libraries(toolvm-bench PRIVATE toolvm_core)

@@ -1,0 +1,99 @@
+// What one call costs: a run, an exec, a run_code and a copy.
+import { execFileSync } from 'node:child_process';
+import { randomFillSync } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { MIB, Rig, mebibytesOf, ratio, round, settle, sideBySide, timed, withBareVm } from './rig.mjs';
+
+/** @typedef {import('./rig.mjs').Figure} Figure */
+
+/** @returns {Promise<Figure[]>} */
+export function start() {
+  const rootless = process.getuid?.() === 0 ? [] : ['--rootless'];
+  const gvisor = [...rootless, '--platform=ptrace', '--network=none', '--ignore-cgroups'];
+  /** @param {() => unknown} work */
+  const alone = (work) => () => settle().then(() => timed(work));
+  return Rig.with('pool: 2', (warm) =>
+    Rig.with('pool: 0', async (cold) => {
+      const { pooled, restored, runsc } = await sideBySide(21, {
+        pooled: alone(() => warm.cli('run', '--', 'true')),
+        restored: alone(() => cold.cli('run', '--', 'true')),
+        runsc: alone(() => execFileSync('runsc', [...gvisor, 'do', 'true'], { stdio: 'ignore' })),
+      });
+      return [
+        ratio('`run -- true` from the pool, to `runsc do true`', pooled, runsc, 0.6),
+        ratio('The same with `pool: 0`', restored, runsc, 1.5),
+      ];
+    }),
+  );
+}
+
+/** @returns {Promise<Figure[]>} */
+export function exec() {
+  return Rig.with('pool: 0', (rig) =>
+    withBareVm(async (job) => {
+      const sandbox = await rig.create();
+      const { mcp, bare } = await sideBySide(501, {
+        mcp: () => timed(() => rig.call('exec', { sandbox, argv: ['true'] })),
+        bare: () => job('exec'),
+      });
+      const detail = `${round(mcp)} ms against ${round(bare)} ms`;
+      const what = 'What an MCP `exec` adds to the same sent straight to the agent';
+      return [{ what, detail, value: mcp - bare, unit: 'ms', most: 2 }];
+    }),
+  );
+}
+
+/** @returns {Promise<Figure[]>} */
+export function code() {
+  return Rig.with('pool: 0', async (rig) => {
+    const sandbox = await rig.create();
+    const { guest, native } = await sideBySide(101, {
+      guest: () => timed(() => rig.call('run_code', { sandbox, language: 'python', code: '1+1' })),
+      native: () => timed(() => execFileSync('/usr/bin/python3', ['-c', '1+1'], { stdio: 'ignore' })),
+    });
+    return [ratio("A warm `run_code` of `1+1`, to the host's `python3 -c`", guest, native, 1)];
+  });
+}
+
+/**
+ * @param {string} what
+ * @param {number} ours
+ * @param {number} baseline
+ * @returns {Figure}
+ */
+function rate(what, ours, baseline) {
+  const detail = `${round(256_000 / ours)} MiB/s against ${round(256_000 / baseline)} MiB/s`;
+  return { what, detail, value: baseline / ours, unit: 'x', least: 0.5 };
+}
+
+/** @returns {Promise<Figure[]>} */
+export function copy() {
+  return Rig.with('pool: 0', (rig) =>
+    withBareVm(async (job) => {
+      const file = path.join(rig.folder, 'bulk');
+      fs.writeFileSync(file, randomFillSync(Buffer.alloc(256 * MIB)));
+      const sandbox = await rig.create();
+      const { inward, outward, channel, disk, read } = await sideBySide(5, {
+        inward: () => {
+          rig.cli('exec', sandbox, '--', 'rm', '-f', '/tmp/bulk');
+          return timed(() => rig.cli('cp', file, `${sandbox}:/tmp/bulk`));
+        },
+        outward: () => {
+          fs.rmSync(`${file}.out`, { force: true });
+          return timed(() => rig.cli('cp', `${sandbox}:/tmp/bulk`, `${file}.out`));
+        },
+        channel: () => job('send'),
+        disk: () => job('remove').then(() => job('write')),
+        read: () => job('receive'),
+      });
+      const slower = channel > disk ? 'raw channel' : "guest's disk";
+      const peak = mebibytesOf(rig.daemon, 'status', 'VmHWM');
+      return [
+        rate(`\`cp\` of 256 MiB in, to the ${slower}`, inward, Math.max(channel, disk)),
+        rate('The same out, to a read straight from the agent', outward, read),
+        { what: "The daemon's memory meanwhile", detail: 'peak RSS', value: peak, unit: 'MiB', most: 40 },
+      ];
+    }),
+  );
+}

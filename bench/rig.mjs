@@ -1,0 +1,199 @@
+// What the measurements share: a toolvm of their own, the bare VM, and a clock.
+import { Client } from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { execFileSync, spawn } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import readline from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export const MIB = 1024 * 1024;
+const TOOLVM = process.env.TOOLVM ?? 'toolvm';
+
+/**
+ * One line of the report. `value` is held to `most` or `least`, where there is one.
+ * @typedef {{ what: string, detail: string, value: number, unit: string, most?: number,
+ *             least?: number }} Figure
+ */
+
+/** @param {number[]} values */
+export function median(values) {
+  return [...values].sort((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
+}
+
+/** @param {number} value */
+export function round(value) {
+  return Number(value.toPrecision(3));
+}
+
+/**
+ * @param {() => unknown} work
+ * @returns {Promise<number>} milliseconds
+ */
+export async function timed(work) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+/**
+ * Takes turns between the trials, so that a busy spell falls on all of them. A first round warms
+ * them up.
+ * @template {string} Name
+ * @param {number} rounds
+ * @param {Record<Name, () => Promise<number>>} trials
+ * @returns {Promise<Record<Name, number>>} the median of each
+ */
+export async function sideBySide(rounds, trials) {
+  const runs = Object.entries(trials).map(([name, trial]) => ({
+    name,
+    trial: /** @type {() => Promise<number>} */ (trial),
+    samples: /** @type {number[]} */ ([]),
+  }));
+  for (let turn = 0; turn <= rounds; turn++) {
+    for (const { trial, samples } of runs) samples.push(await trial());
+  }
+  const medians = runs.map(({ name, samples }) => [name, median(samples.slice(1))]);
+  return Object.fromEntries(medians);
+}
+
+/**
+ * @param {string} what
+ * @param {number} ours
+ * @param {number} baseline
+ * @param {number} [most]
+ * @returns {Figure}
+ */
+export function ratio(what, ours, baseline, most) {
+  const detail = `${round(ours)} ms against ${round(baseline)} ms`;
+  return { what, detail, value: ours / baseline, unit: 'x', most };
+}
+
+/**
+ * A number of a file in /proc.
+ * @param {number} pid
+ * @param {string} file
+ * @param {string} label
+ */
+export function mebibytesOf(pid, file, label) {
+  const text = fs.readFileSync(`/proc/${pid}/${file}`, 'utf8');
+  return Number(new RegExp(`^${label}:\\s*(\\d+) kB`, 'm').exec(text)?.[1]) / 1024;
+}
+
+/**
+ * @param {number} pid
+ * @returns {number[]}
+ */
+export function descendantsOf(pid) {
+  const children = fs
+    .readdirSync(`/proc/${pid}/task`)
+    .flatMap((task) => fs.readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').split(' '))
+    .filter(Boolean)
+    .map(Number);
+  return children.flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+// A state folder and a daemon of its own, with an MCP client.
+export class Rig {
+  folder = fs.mkdtempSync(path.join(os.tmpdir(), 'toolvm-bench-'));
+  env = {
+    ...process.env,
+    TOOLVM_HOME: path.join(this.folder, 'state'),
+    TOOLVM_CONFIG: path.join(this.folder, 'config.yaml'),
+  };
+  client = new Client(
+    { name: 'toolvm-bench', version: '1' },
+    { versionNegotiation: { mode: { pin: '2026-07-28' } } },
+  );
+
+  /**
+   * @template Result
+   * @param {string} config
+   * @param {(rig: Rig) => Promise<Result>} use
+   */
+  static async with(config, use) {
+    const rig = new Rig();
+    try {
+      fs.writeFileSync(rig.env.TOOLVM_CONFIG, config);
+      const server = { command: TOOLVM, args: ['mcp'], env: rig.env };
+      await rig.client.connect(new StdioClientTransport(server));
+      return await use(rig);
+    } finally {
+      await rig.client.close();
+      const left = rig.cli('ls', '--quiet');
+      if (left) rig.cli('rm', ...left.split('\n'));
+      rig.cli('stop');
+      fs.rmSync(rig.folder, { recursive: true });
+    }
+  }
+
+  /** @param {string[]} args */
+  cli(...args) {
+    const stdio = /** @type {const} */ (['ignore', 'pipe', 'pipe']);
+    return execFileSync(TOOLVM, args, { env: this.env, stdio: [...stdio], encoding: 'utf8' }).trim();
+  }
+
+  /**
+   * @param {string} name
+   * @param {Record<string, unknown>} args
+   * @returns {Promise<Record<string, any>>}
+   */
+  async call(name, args = {}) {
+    const result = await this.client.callTool({ name, arguments: args }, { timeout: 600_000 });
+    const outcome = /** @type {Record<string, any>} */ (result.structuredContent);
+    if (result.isError || outcome.exit_code || outcome.error) {
+      throw new Error(`${name} failed: ${JSON.stringify(result.content)}`);
+    }
+    return outcome;
+  }
+
+  /**
+   * @param {Record<string, unknown>} args
+   * @returns {Promise<string>}
+   */
+  async create(args = {}) {
+    return (await this.call('sandbox_create', args)).sandbox;
+  }
+
+  get daemon() {
+    return Number(fs.readFileSync(path.join(this.env.TOOLVM_HOME, 'daemon.pid'), 'utf8'));
+  }
+
+  // CPU seconds that the daemon and its jails have used.
+  get cpuSeconds() {
+    const nanoseconds = [this.daemon, ...descendantsOf(this.daemon)].flatMap((pid) =>
+      fs
+        .readdirSync(`/proc/${pid}/task`)
+        .map((task) => parseInt(fs.readFileSync(`/proc/${pid}/task/${task}/schedstat`, 'utf8'))),
+    );
+    return nanoseconds.reduce((sum, value) => sum + value) / 1e9;
+  }
+}
+
+// For the pool to fill, and for killed VMs to go.
+export function settle() {
+  return sleep(700);
+}
+
+/**
+ * Runs jobs on the VM of bare.c.
+ * @template Result
+ * @param {(job: (name: string) => Promise<number>) => Promise<Result>} use
+ */
+export async function withBareVm(use) {
+  const bare = spawn(process.env.TOOLVM_BENCH ?? 'toolvm-bench', {
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
+  const replies = readline.createInterface(bare.stdout)[Symbol.asyncIterator]();
+  try {
+    return await use(async (name) => {
+      bare.stdin.write(`${name}\n`);
+      const reply = await replies.next();
+      if (reply.done) throw new Error(`the bare VM failed at ${name}`);
+      return Number(reply.value) / 1000;
+    });
+  } finally {
+    bare.stdin.end();
+  }
+}

@@ -1,0 +1,32 @@
+// Prints toolvm's figures as a Markdown table. Usage: node bench/run.mjs [GROUP...]
+import os from 'node:os';
+import { code, copy, exec, start } from './calls.mjs';
+import { fork, idle, snapshot } from './lifecycle.mjs';
+import { Rig, round } from './rig.mjs';
+
+const GROUPS = { start, exec, code, copy, fork, snapshot, idle };
+
+/** @param {import('./rig.mjs').Figure} figure */
+function targetOf({ value, unit, most, least }) {
+  const missed = value > (most ?? Infinity) || value < (least ?? -Infinity) ? ': **missed**' : '';
+  if (most !== undefined) return `at most ${most} ${unit}${missed}`;
+  return least === undefined ? '' : `at least ${least} ${unit}${missed}`;
+}
+
+const chosen = process.argv.slice(2);
+const unknown = chosen.filter((name) => !(name in GROUPS));
+if (unknown.length > 0) {
+  console.error(`There is no group ${unknown[0]}. The groups: ${Object.keys(GROUPS).join(', ')}`);
+  process.exit(2);
+}
+
+const { isolation } = await Rig.with('pool: 0', (rig) => rig.call('sandbox_create'));
+console.log(`${os.cpus().length} x ${os.cpus()[0]?.model}, ${isolation} isolation\n`);
+console.log('| What | Figure | From | Target |\n|---|---|---|---|');
+for (const [name, measure] of Object.entries(GROUPS)) {
+  if (chosen.length > 0 && !chosen.includes(name)) continue;
+  for (const figure of await measure()) {
+    const { what, value, unit, detail } = figure;
+    console.log(`| ${what} | ${round(value)} ${unit} | ${detail} | ${targetOf(figure)} |`);
+  }
+}
