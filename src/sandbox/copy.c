@@ -29,7 +29,7 @@ bool tv_copy_in(TvSandbox *sandbox, const TvRequester *by, const char *host, con
     if (!tv_errand_begin(&errand, sandbox, by, tv_copy_in_request(sandbox, guest, name, user),
                          error))
         return false;
-    TvTreeCopy copy = {errand.stream, &errand.wait, warn, (void *)by};
+    TvTreeCopy copy = {errand.stream, &errand.wait, warn, .data = (void *)by};
     if (tv_tree_send(&copy, host))
         return tv_errand_finish(&errand, error);
     return copy.fault.flow == TV_FLOW_OK ? tv_fail(error, TV_ERROR_INVALID, "%s", copy.fault.text)
