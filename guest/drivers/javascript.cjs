@@ -6,6 +6,7 @@
 const fs = require('node:fs');
 const { Session } = require('node:inspector');
 const Module = require('node:module');
+const { Socket } = require('node:net');
 const { inspect, types } = require('node:util');
 const { promiseHooks } = require('node:v8');
 const { Script } = require('node:vm');
@@ -197,16 +198,18 @@ function serve(codePath) {
 function relayOrders(main, heard) {
   const session = new Session();
   session.connectToMainThread();
+  // A worker that waited in a read would hold up process.exit(), but the replies need a link that blocks.
+  const link = new Socket({ fd: LINK, writable: false });
+  Reflect.get(link, '_handle').setBlocking(true);
   main.postMessage('ready');
-  const buffer = Buffer.alloc(256);
-  for (let size; (size = fs.readSync(LINK, buffer)) > 0; ) {
-    for (const order of buffer.toString('utf8', 0, size).trim().split('\n')) {
+  link.on('data', (orders) => {
+    for (const order of String(orders).trim().split('\n')) {
       Atomics.store(heard, 0, 0);
       main.postMessage(order);
       if (order === 'stop' && Atomics.wait(heard, 0, 0, BUSY_AFTER_MS) === 'timed-out')
         session.post('Runtime.terminateExecution');
     }
-  }
+  });
 }
 
 if (isMainThread) serve(process.argv[2]);

@@ -184,34 +184,13 @@ static int run_kill(int argc, char **argv)
 
 int tv_cli_process(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        int (*run)(int argc, char **argv);
-    } ACTIONS[] = {{"ls", run_list},
-                   {"list", run_list},
-                   {"read", run_read},
-                   {"write", run_write},
-                   {"kill", run_kill}};
-    static const TvUsage USAGE = {
-        "process ls|read|write|kill [FLAGS] SANDBOX [PROCESS]",
-        "Works with what `toolvm exec -d` started. Each of these has its own --help.\n\n"
-        "  ls      list the background processes\n"
-        "  read    print one's output\n"
-        "  write   copy stdin to its input\n"
-        "  kill    end it, or send it a signal",
-        .min_operands = 1, .max_operands = TV_OPERANDS_ANY, .command_at = 1};
-    int status = 0;
-    g_auto(GStrv) words = tv_cli_parse(&USAGE, argc, argv, &status);
-    if (!words)
-        return status;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(ACTIONS); i++) {
-        if (g_str_equal(words[0], ACTIONS[i].name)) {
-            g_free(words[0]);
-            words[0] = g_strconcat("process ", ACTIONS[i].name, NULL);
-            return ACTIONS[i].run((int)g_strv_length(words), words);
-        }
-    }
-    tv_cli_say("unknown command process %s; usage: toolvm %s", words[0], USAGE.synopsis);
-    return TV_EXIT_FAILED;
+    static const TvAction ACTIONS[] = {
+        {"ls", run_list, "list the background processes"},
+        {"list", run_list},
+        {"read", run_read, "print one's output"},
+        {"write", run_write, "copy stdin to its input"},
+        {"kill", run_kill, "end it, or send it a signal"},
+        {0},
+    };
+    return tv_cli_act("Works with what `toolvm exec -d` started.", ACTIONS, argc, argv);
 }

@@ -146,6 +146,8 @@ describe('JavaScript', () => {
     assert.deepEqual([first.stdout, first.stderr, first.result], ['out\n', 'err\n', null]);
     assert.equal(await value('const x = 21; class Box { n = x * 2 }; new Box()'), 'Box { n: 42 }');
     assert.equal(await value('const z = await Promise.resolve(y + 1); [z, 10n, "é😀", null]'), "[ 2, 10n, 'é😀', null ]");
+    const long = await javascript('throw new Error("€".repeat(100_000))');
+    assert.match(long.error.message, /^€+\n.* bytes omitted .*\n€+$/);
     assert.equal(await value('\ufeff// saved elsewhere\r\nz + 1\r\n'), '3');
   });
 
@@ -184,7 +186,7 @@ describe('JavaScript', () => {
     await javascript('await new Promise((go) => require("node:net").createServer((peer) => peer.end("up")).listen(7000, go))');
     assert.equal(await home.ok(['exec', sandbox, '--', 'bash', '-c', 'cat </dev/tcp/127.0.0.1/7000']), 'up');
     const exited = await javascript('process.exit(4)');
-    assert.deepEqual([exited.exit_code, exited.variables_lost], [4, true]);
+    assert.deepEqual([exited.exit_code, exited.timed_out, exited.variables_lost], [4, false, true]);
   });
 });
 

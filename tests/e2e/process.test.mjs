@@ -112,6 +112,9 @@ test('mistakes are named', async () => {
   const missing = await call('exec', { argv: ['no-such-program'], background: true });
   assert.equal(missing.exit_code, 127);
   assert.match(missing.text, /no-such-program/);
+  const { status, stdout, stderr } = await home.run(['exec', '-d', sandbox, '--', 'no-such-program']);
+  assert.deepEqual([status, stdout], [127, '']);
+  assert.match(stderr, /no-such-program/);
 });
 
 test('a process outlives its client, and a pause', async () => {

@@ -74,7 +74,13 @@ json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GErr
     if (json_object_get(call->arguments, "timeout_s") &&
         !tv_call_timeout(call, call->sandbox, &timeout_ms, error))
         return NULL;
-    return tv_background_start(call->sandbox, &call->by, command, timeout_ms, error);
+    json_t *result = tv_background_start(call->sandbox, &call->by, command, timeout_ms, error);
+    json_t *complaint = json_object_get(result, "complaint");
+    if (complaint) {
+        json_object_set(result, "stderr", complaint);
+        json_object_del(result, "complaint");
+    }
+    return result;
 }
 
 void tv_narrate_background(const json_t *result, GString *text)

@@ -8,7 +8,10 @@ static const TvField ARGUMENTS[] = {
     {"language", TV_TYPE_TEXT, "Each has an interpreter, and variables, of its own.",
      .required = true, .choices = (const char *const[]){"python", "javascript", "shell", NULL}},
     {"code", TV_TYPE_TEXT, "The code. Its input is empty.", .required = true, .max = TV_CODE_MAX},
-    {"timeout_s", TV_TYPE_NUMBER, "Interrupt the code after this many seconds.", .min = 0.001},
+    {"timeout_s", TV_TYPE_NUMBER,
+     "Interrupt the code after this many seconds. The default is 120, unless the user has set "
+     "another.",
+     .min = 0.001},
     {"reset", TV_TYPE_FLAG, "First end the interpreter and what it started, and use a new one."},
     {0},
 };
@@ -48,16 +51,6 @@ static json_t *run_code(const TvCall *call, GError **error)
                : NULL;
 }
 
-static void add_section(GString *text, const char *heading, const json_t *content)
-{
-    if (json_string_length(content) == 0)
-        return;
-    g_string_append_printf(text, "%s:\n", heading);
-    g_string_append_len(text, json_string_value(content), (gssize)json_string_length(content));
-    if (text->str[text->len - 1] != '\n')
-        g_string_append_c(text, '\n');
-}
-
 static void add_count(GString *text, const char *label, int64_t count, const char *advice)
 {
     if (count > 0)
@@ -69,11 +62,12 @@ static void narrate(const json_t *result, GString *text)
     const json_t *failure = json_object_get(result, "error");
     const json_t *traceback = json_object_get(failure, "traceback");
     const bool lost = tv_json_flag(result, "variables_lost");
-    add_section(text, "stdout", json_object_get(result, "stdout"));
-    add_section(text, "stderr", json_object_get(result, "stderr"));
-    add_section(text, "result", json_object_get(result, "result"));
-    add_section(text, "error",
-                json_string_length(traceback) ? traceback : json_object_get(failure, "message"));
+    tv_narrate_section(text, "stdout", json_object_get(result, "stdout"));
+    tv_narrate_section(text, "stderr", json_object_get(result, "stderr"));
+    tv_narrate_section(text, "result", json_object_get(result, "result"));
+    tv_narrate_section(text, "error",
+                       json_string_length(traceback) ? traceback
+                                                     : json_object_get(failure, "message"));
     add_count(text, "Exit status", tv_json_integer(result, "exit_code", 0), "");
     add_count(text, "Figures attached", tv_json_integer(result, "image_count", 0), "");
     add_count(text, "Figures left out", tv_json_integer(result, "omitted_images", 0),
