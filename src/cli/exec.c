@@ -94,6 +94,10 @@ static int run_detached(json_t *arguments, const TvGrant *grant, const Manner *m
     g_autoptr(json_t) result = tv_cli_call("exec", json_incref(arguments), grant, &error);
     if (!result)
         return tv_cli_fail(error);
+    if (!json_object_get(result, "process")) {
+        tv_cli_say("%s", tv_json_text(result, "stderr"));
+        return (int)tv_json_integer(result, "exit_code", TV_EXIT_FAILED);
+    }
     printf("%" G_GINT64_FORMAT "\n", tv_json_integer(result, "process", 0));
     return 0;
 }

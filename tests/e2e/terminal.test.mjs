@@ -18,7 +18,7 @@ async function onTerminal(line) {
     echo "status $?"; [ "$(stty -g)" = "$settings" ] && echo restored`;
   const child = home.spawn(['-qfc', script, '/dev/null'], {
     program: 'script',
-    env: { SHELL: '/bin/bash', TERM: 'xterm-256color' },
+    env: { SHELL: '/bin/bash', TERM: 'one-that-the-guest-lacks' },
   });
   let unseen = '';
   child.stdout.on('data', (piece) => (unseen += piece));
@@ -41,7 +41,7 @@ async function onTerminal(line) {
   };
 }
 
-test('a shell has the size and type of the terminal, and follows a resize', async () => {
+test('a shell has the size of the terminal, and follows a resize', async () => {
   const terminal = await onTerminal("guest env 'PS1=ready> ' bash --norc");
   await terminal.sees(/ready> /);
   terminal.type('stty size; echo $TERM </dev/tty >/dev/stdout\r');
@@ -76,9 +76,10 @@ test('vim edits a file, and redraws at a new size', async () => {
   const terminal = await onTerminal('guest vim note.txt');
   await terminal.sees(/note\.txt.*New/);
   terminal.type('ihéllo\rworld\x1b');
-  await terminal.sees(/world/);
-  await terminal.resize(50, 90);
-  await terminal.sees(/\[49;1H~/);
+  await terminal.sees(/world.*2,5/s);
+  // stty sets rows and columns one after the other, and vim mislays keys that meet a resize.
+  await terminal.resize(50, 100);
+  await terminal.sees(/\[49;1H~.*2,5/s);
   terminal.type(':wq\r');
   await terminal.endsWith(0);
   assert.equal(await home.ok(['exec', sandbox, '--', 'cat', 'note.txt']), 'héllo\nworld\n');
