@@ -23,11 +23,19 @@ static bool can_reach(const struct stat *owner, const char *path)
 }
 
 /* Root has no power in a jail, so in someone else's folder its server works as that user. */
-static void choose_user(TvJailPlan *plan, const struct stat *folder, const char *path)
+static bool choose_user(TvJailPlan *plan, const struct stat *folder, const char *path,
+                        TvMountMode mode, GError **error)
 {
     plan->as_owner = folder->st_uid == 0 || !can_reach(folder, path);
     plan->uid = folder->st_uid;
     plan->gid = folder->st_gid;
+    const bool as_stranger = geteuid() == 0 && folder->st_uid != 0 && plan->as_owner;
+    const mode_t needed = mode == TV_MOUNT_READ_ONLY ? S_IROTH | S_IXOTH : S_IRWXO;
+    return !as_stranger || (folder->st_mode & needed) == needed ||
+           tv_fail(error, TV_ERROR_DENIED,
+                   "it is served as its owner, user %u, who may not enter the folders above it; "
+                   "move it, or give it to root with chown -R",
+                   folder->st_uid);
 }
 
 static TvJail *start_jail(TvJailPlan *plan, int folder, TvMountMode mode, GError **error)
@@ -39,9 +47,8 @@ static TvJail *start_jail(TvJailPlan *plan, int folder, TvMountMode mode, GError
         tv_set_errno(error, "cannot find the folder");
         return NULL;
     }
-    if (!tv_jail_share_self(plan, error))
+    if (!choose_user(plan, &status, path, mode, error) || !tv_jail_share_self(plan, error))
         return NULL;
-    choose_user(plan, &status, path);
     plan->memory_mb = MEMORY_MB;
     plan->cpus = 1;
 

@@ -138,8 +138,10 @@ static inline Guest *guest_connect(TvMountMode mode)
     int ends[2];
     signal(SIGPIPE, SIG_IGN);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    g_autofree char *here = realpath(".", NULL);
     Guest *guest = g_new(Guest, 1);
-    *guest = (Guest){ends[0], ends[1], realpath("share", NULL), mode, .reply = g_byte_array_new()};
+    *guest = (Guest){ends[0], ends[1], g_canonicalize_filename("share", here), mode,
+                     .reply = g_byte_array_new()};
     guest->thread = g_thread_new("server", serve, guest);
     return guest;
 }
@@ -170,7 +172,7 @@ static inline void guest_free(Guest *guest)
     close(guest->socket);
     close(guest->far_end);
     g_byte_array_unref(guest->reply);
-    free(guest->folder);
+    g_free(guest->folder);
     g_free(guest);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Guest, guest_free)

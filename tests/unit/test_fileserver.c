@@ -3,6 +3,7 @@
 
 #include <sys/resource.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include "fileserver/request.h"
 
@@ -150,6 +151,37 @@ static void leaves_no_set_id_bit_and_touches_no_pipe(G_GNUC_UNUSED void **state)
     assert_prints("stat -c %a share/{new,old}", "755\n755\n");
     assert_int_equal(ask(guest, T_MKNOD, "4t4444", ROOT_FID, "p", S_IFIFO | 0644, 0, 0, 0), EPERM);
     assert_int_equal(ask(guest, T_OPEN, "44", fid_of(guest, "pipe"), O_RDWR), EPERM);
+}
+
+static void leaves_the_host_some_of_its_disk(G_GNUC_UNUSED void **state)
+{
+    /* A disk of 1 MiB that lasts until its shell's input ends, seen through that shell's root. */
+    const char *const argv[] = {"unshare",
+                                "-rm",
+                                "sh",
+                                "-ec",
+                                "mkdir disk; mount -t tmpfs -o size=1m none disk; echo; read _",
+                                NULL};
+    GPid holder = 0;
+    g_autofd int input = -1;
+    g_autofd int output = -1;
+    assert_true(g_spawn_async_with_pipes(NULL, (char **)argv, NULL,
+                                         G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
+                                         NULL, &holder, &input, &output, NULL, NULL));
+    assert_int_equal(read(output, (char[1]){0}, 1), 1);
+    g_autofree char *script = g_strdup_printf("ln -s /proc/%d/cwd/disk share", holder);
+    shell(script);
+
+    g_autoptr(Guest) guest = guest_mount(TV_MOUNT_UNPROTECTED);
+    g_autofree char *page = g_strnfill(4096, 'x');
+    int fault = try_create(guest, "f", O_WRONLY, 0644);
+    while (!fault)
+        fault = try_write(guest, "f", O_WRONLY | O_APPEND, page);
+    assert_int_equal(fault, ENOSPC);
+    shell("test $(wc -c <share/f) -gt 900000; head -c 40000 /dev/zero >share/the-hosts");
+    assert_int_equal(try_remove(guest, "f", 0), 0);
+    tv_close(&input);
+    assert_int_equal(waitpid(holder, NULL, 0), holder);
 }
 
 static void answers_a_malformed_request_and_goes_on(G_GNUC_UNUSED void **state)
@@ -332,6 +364,7 @@ int main(void)
         scratch_test(takes_only_plain_names),
         scratch_test(follows_no_link),
         scratch_test(leaves_no_set_id_bit_and_touches_no_pipe),
+        scratch_test(leaves_the_host_some_of_its_disk),
         scratch_test(answers_a_malformed_request_and_goes_on),
         scratch_test(ends_at_a_size_that_no_message_has),
         scratch_test(limits_the_files_that_a_guest_holds),
