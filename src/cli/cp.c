@@ -35,6 +35,10 @@ static bool check_sides(const Side *from, const Side *to, GError **error)
     const Side *host = from->sandbox ? to : from;
     if (!*host->path)
         return tv_fail(error, TV_ERROR_INVALID, "the host's path is empty; . is this folder");
+    if (g_str_equal(host->path, "-"))
+        return tv_fail(error, TV_ERROR_INVALID,
+                       "cp takes no tar stream; pipe one through `toolvm exec SANDBOX -- tar`, or "
+                       "write ./- for a file of that name");
     if (!g_utf8_validate(from->sandbox ? from->path : to->path, -1, NULL))
         return tv_fail(error, TV_ERROR_INVALID, "the sandbox's path is not UTF-8; copy its folder");
     return host == to || access(host->path, R_OK) == 0 ||
@@ -68,14 +72,21 @@ static json_t *copy(const Side *from, const Side *to, GError **error)
 
 int tv_cli_cp(int argc, char **argv)
 {
-    static const TvUsage USAGE = {
+    bool unneeded = false;
+    const TvOption options[] = {
+        {"recursive", 'r', NULL, "accepted, and not needed", .flag = &unneeded},
+        {"follow-link", 'L', NULL, "follow SOURCE if it is a link, as is the default",
+         .flag = &unneeded},
+        {"quiet", 'q', NULL, "show no progress, as is the default", .flag = &unneeded},
+        {0}};
+    const TvUsage usage = {
         "cp SOURCE DESTINATION",
         "Copies a file or folder into or out of a sandbox. One side is SANDBOX:PATH.\n"
         "A destination that is a folder receives the copy under the source's name, and a\n"
         "source that ends in /. gives its contents. Modes, times and links are kept.",
-        .min_operands = 2, .max_operands = 2};
+        options, .min_operands = 2, .max_operands = 2};
     int status = 0;
-    g_auto(GStrv) operands = tv_cli_parse(&USAGE, argc, argv, &status);
+    g_auto(GStrv) operands = tv_cli_parse(&usage, argc, argv, &status);
     if (!operands)
         return status;
     g_auto(Side) from = side_of(operands[0]);

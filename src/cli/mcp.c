@@ -7,6 +7,9 @@
 
 #define WARNINGS_MAX 16
 
+/* Clients give up on a call that is silent for long, by default for a minute. */
+#define HEARTBEAT_MS 2000
+
 static void collect_warning(const char *message, void *warnings)
 {
     tv_cli_say("%s", message);
@@ -31,7 +34,8 @@ static json_t *call_daemon(const TvMcpCall *call, void *grant, GError **error)
                                      TV_ROLE_AGENT,
                                      &call->progress,
                                      &(TvProgress){collect_warning, warnings},
-                                     call->cancel_fd};
+                                     call->cancel_fd,
+                                     .heartbeat_ms = HEARTBEAT_MS};
     g_autoptr(GError) failure = NULL;
     json_t *result = tv_client_call(&request, &failure);
     if (result && json_array_size(warnings) > 0)

@@ -15,6 +15,8 @@ struct TvClient {
     TvProgress progress;
     TvProgress warnings;
     TvWait wait;
+    int64_t heartbeat_ms;
+    int64_t opened_at;
     TvChannel *channel;
     GThread *mover;
     TvStream *stream;
@@ -55,10 +57,15 @@ void tv_client_accept(TvClient *client, const TvMessage *data)
 static TvFlow accept_next(TvClient *client)
 {
     TV_AUTO_MESSAGE data = NULL;
-    const TvFlow flow = tv_stream_receive(client->stream, &client->wait, &data);
+    const TvWait wait = {.patience_ms = client->heartbeat_ms, .cancel_fd = client->wait.cancel_fd};
+    const TvFlow flow = tv_stream_receive(client->stream, &wait, &data);
     if (data)
         tv_client_accept(client, data);
-    return flow;
+    if (flow != TV_FLOW_TIMED_OUT)
+        return flow;
+    tv_progress(&client->progress, "Still running, after %" G_GINT64_FORMAT " s",
+                (tv_clock_ms() - client->opened_at) / 1000);
+    return TV_FLOW_OK;
 }
 
 static bool check(const TvClient *client, TvFlow flow, GError **error)
@@ -136,6 +143,8 @@ static TvClient *open_call(const TvClientRequest *request, GError **error)
     *client = (TvClient){request->progress ? *request->progress : (TvProgress){0},
                          request->warnings ? *request->warnings : (TvProgress){0},
                          {.cancel_fd = request->cancel_fd},
+                         request->heartbeat_ms,
+                         tv_clock_ms(),
                          .result = g_string_new(NULL)};
     if (!(client->channel = tv_channel_new(socket, &(TvChannelRole){0})) ||
         !(client->stream = tv_channel_open(client->channel, opening(request)))) {

@@ -16,6 +16,7 @@ typedef struct {
     const TvProgress *warnings;
     int cancel_fd;        /* cancels by hanging up; -1 for none */
     bool only_if_running; /* with no daemon, fail with TV_ERROR_ENDED */
+    int64_t heartbeat_ms; /* report progress after each silence of this long; 0 for never */
 } TvClientRequest;
 
 typedef struct TvClient TvClient;

@@ -25,6 +25,9 @@ char *tv_command_path(const TvSandbox *sandbox, const char *path)
     const char *start = makeup->grant->workdir ? makeup->grant->workdir : makeup->workdir;
     if (!path || !*path)
         return g_strdup(start);
+    const char *home = tv_json_text(makeup->env, "HOME");
+    if (home && *home == '/' && *path == '~' && (!path[1] || path[1] == '/'))
+        return g_build_filename(home, path + 1, NULL);
     return *path == '/' ? g_strdup(path) : g_build_filename(start, path, NULL);
 }
 
@@ -39,6 +42,12 @@ TvMessage *tv_command_request(const TvSandbox *sandbox, const char *service,
         tv_message_add(&request, "arg", *word);
 
     g_autoptr(json_t) env = json_deep_copy(makeup->env);
+    /* These describe the image's user. The agent supplies another's HOME. */
+    if (command->user && !g_str_equal(command->user, makeup->user)) {
+        json_object_del(env, "HOME");
+        json_object_del(env, "USER");
+        json_object_del(env, "LOGNAME");
+    }
     json_object_update(env, makeup->grant->env);
     json_object_update(env, (json_t *)command->env);
     const char *name = NULL;

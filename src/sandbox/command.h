@@ -24,7 +24,7 @@ typedef struct {
 TvMessage *tv_command_request(const TvSandbox *sandbox, const char *service,
                               const TvCommand *command);
 
-/* The absolute form of a guest's path, which starts where commands do. */
+/* The absolute form of a guest's path, which starts where commands do, or for ~/ at home. */
 char *tv_command_path(const TvSandbox *sandbox, const char *path);
 
 /* Has the guest stop the command after `timeout_ms`, unless that is 0, and returns how to wait for

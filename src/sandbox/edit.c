@@ -10,6 +10,13 @@ static const char *find(const GString *content, const char *from, const char *te
     return memmem(from, (size_t)(content->str + content->len - from), text, strlen(text));
 }
 
+/* As "aa" does in "aaa", where either place may be meant. */
+static bool overlaps_itself(const GString *content, const char *text)
+{
+    const char *first = find(content, content->str, text);
+    return first && find(content, first + 1, text);
+}
+
 static GString *replace(const GString *content, const TvEdit *edit, int64_t *count, GError **error)
 {
     g_autoptr(GString) edited = g_string_sized_new(content->len);
@@ -22,6 +29,8 @@ static GString *replace(const GString *content, const TvEdit *edit, int64_t *cou
         rest = found + strlen(edit->old_text);
     }
     g_string_append_len(edited, rest, content->str + content->len - rest);
+    if (*count == 1 && !edit->everywhere && overlaps_itself(content, edit->old_text))
+        *count = 2;
     if (*count == 0)
         tv_set_error(error, TV_ERROR_INVALID,
                      "old_string is not in the file; read the file, and copy the text exactly, "

@@ -9,6 +9,9 @@
 /* For the whole of one request, which a guest could otherwise drag out byte by byte. */
 #define DEADLINE_MS 300000
 
+/* Of a listing's names and targets, which JSON may swell 12-fold on their way to a client. */
+#define LISTING_BYTES_MAX ((size_t)256 * 1024)
+
 static TvMessage *request_for(const char *service, const char *path)
 {
     TvMessage *request = tv_request_new(service);
@@ -102,13 +105,13 @@ json_t *tv_files_list(TvSandbox *sandbox, const TvRequester *by, const char *pat
     if (!begin(&errand, sandbox, by, request, error))
         return NULL;
     g_autoptr(json_t) entries = json_array();
-    for (;;) {
+    for (size_t bytes = 0;;) {
         TV_AUTO_MESSAGE entry = NULL;
         if (!next(&errand, json_array_size(entries) < TV_LISTING_MAX, &entry, error))
             return NULL;
-        if (!entry)
+        if (!entry || (bytes += entry->head.size) > LISTING_BYTES_MAX)
             return json_pack("{sO sb}", "entries", entries, "truncated",
-                             tv_message_number(tv_stream_result(errand.stream), "cut", 0) != 0);
+                             entry || tv_message_number(tv_stream_result(errand.stream), "cut", 0));
         json_array_append_new(entries, describe(entry));
     }
 }

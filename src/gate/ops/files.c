@@ -1,5 +1,6 @@
 /* Reads, writes, edits and lists a sandbox's files. */
 #include "sandbox/files.h"
+#include "base/text.h"
 #include "gate/ops/ops.h"
 #include "sandbox/capture.h"
 #include "sandbox/edit.h"
@@ -7,8 +8,8 @@
 #include <inttypes.h>
 
 #define READ_DEFAULT (64 << 10)
-#define READ_MAX (512 << 10) /* a client takes a message of 10 MiB, and JSON may swell it 12-fold  \
-                              */
+/* A client takes a message of 10 MiB, and JSON may swell what was read 12-fold. */
+#define READ_MAX (512 << 10)
 #define WRITE_MAX (6 << 20)
 #define DEPTH_MAX 32
 #define CHARACTER_MAX 4
@@ -55,6 +56,16 @@ static json_t *read_file(const TvCall *call, GError **error)
                      "lossy", lossy);
 }
 
+static void narrate_rest(const json_t *result, GString *text)
+{
+    const int64_t size = tv_json_integer(result, "size", 0);
+    const int64_t next = tv_json_integer(result, "next_offset", 0);
+    g_string_append(text, "\n[The file goes on");
+    if (size > next)
+        g_string_append_printf(text, ", to %" PRId64 " bytes", size);
+    g_string_append_printf(text, ". Read it again with offset %" PRId64 ".]", next);
+}
+
 static void narrate_read(const json_t *result, GString *text)
 {
     const json_t *content = json_object_get(result, "content");
@@ -63,11 +74,7 @@ static void narrate_read(const json_t *result, GString *text)
         g_string_append_printf(text, "[Nothing to read: the file has %" PRId64 " bytes.]",
                                tv_json_integer(result, "size", 0));
     if (tv_json_integer(result, "next_offset", 0))
-        g_string_append_printf(text,
-                               "\n[The file goes on, to %" PRId64 " bytes. Read it again with "
-                               "offset %" PRId64 ".]",
-                               tv_json_integer(result, "size", 0),
-                               tv_json_integer(result, "next_offset", 0));
+        narrate_rest(result, text);
     if (tv_json_flag(result, "lossy"))
         g_string_append(text, "\n[Bytes that are not UTF-8 were replaced. For the exact ones, read "
                               "it with encoding base64.]");
@@ -78,11 +85,14 @@ static guchar *decode(const json_t *content, gsize *size, GError **error)
 {
     const char *text = json_string_value(content);
     size_t digits = 0;
-    for (const char *at = text; *at; at++)
+    size_t padding = 0;
+    for (const char *at = text; *at; at++) {
         digits += !g_ascii_isspace(*at);
+        padding += *at == '=';
+    }
     size_t valid = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/ \r\n");
     valid += strspn(text + valid, "= \r\n");
-    if (valid == json_string_length(content) && digits % 4 == 0)
+    if (valid == json_string_length(content) && digits % 4 == 0 && padding <= 2)
         return g_base64_decode(text, size);
     tv_set_error(error, TV_ERROR_INVALID,
                  "content is not padded base64; encode it again, or leave out encoding");
@@ -152,11 +162,15 @@ static json_t *list_files(const TvCall *call, GError **error)
 static void narrate_entry(const json_t *entry, GString *text)
 {
     const char *type = tv_json_text(entry, "type");
-    g_string_append_printf(text, "\n%s", tv_json_text(entry, "name"));
+    const char *link = tv_json_text(entry, "target");
+    /* A name with a line break in it would pass for two entries. */
+    g_autofree char *name = tv_text_printable(tv_json_text(entry, "name"), PATH_MAX);
+    g_autofree char *target = link ? tv_text_printable(link, PATH_MAX) : NULL;
+    g_string_append_printf(text, "\n%s", name);
     if (g_str_equal(type, "directory"))
         g_string_append_c(text, '/');
-    else if (tv_json_text(entry, "target"))
-        g_string_append_printf(text, " -> %s", tv_json_text(entry, "target"));
+    else if (target)
+        g_string_append_printf(text, " -> %s", target);
     else if (g_str_equal(type, "file"))
         g_string_append_printf(text, " (%" PRId64 " bytes)", tv_json_integer(entry, "size", 0));
 }
@@ -169,8 +183,8 @@ static void narrate_list(const json_t *result, GString *text)
     for (size_t i = 0; i < json_array_size(entries); i++)
         narrate_entry(json_array_get(entries, i), text);
     if (tv_json_flag(result, "truncated"))
-        g_string_append_printf(text, "\n[Cut at %d entries. List a folder inside, or use find.]",
-                               TV_LISTING_MAX);
+        g_string_append_printf(text, "\n[Cut at %zu entries. List a folder inside, or use find.]",
+                               json_array_size(entries));
 }
 
 #define FIELD_PATH                                                                                 \
