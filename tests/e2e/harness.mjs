@@ -65,6 +65,29 @@ export function descendantsOf(root) {
   return below(root);
 }
 
+// A tool's structured result, with its `text`. The call must not have failed.
+export function resultOf(reply) {
+  assert.ok(!reply.isError, reply.content[0].text);
+  return { ...reply.structuredContent, text: reply.content[0].text };
+}
+
+// The text of a tool call that must have failed.
+export function refusalOf(reply) {
+  assert.equal(reply.isError, true, reply.content[0].text);
+  return reply.content[0].text;
+}
+
+// Gives work(0) to work(count - 1), with `width` of them under way at a time.
+export async function inLanes(count, width, work) {
+  const results = [];
+  let next = 0;
+  const lane = async () => {
+    for (let index = next++; index < count; index = next++) results[index] = await work(index);
+  };
+  await Promise.all(Array.from({ length: width }, lane));
+  return results;
+}
+
 class Home {
   #children = new Set();
   #clients = [];
@@ -140,6 +163,18 @@ class Home {
     const { status, signal, stdout, stderr } = await this.run(args, options);
     assert.equal(status, 0, `${args.join(' ')} ended with ${signal ?? status}: ${stderr}`);
     return stdout;
+  }
+
+  // The stderr of a command that toolvm must refuse, with nothing on stdout.
+  async refused(args, options) {
+    const { status, stdout, stderr } = await this.run(args, options);
+    assert.deepEqual([status, stdout], [125, ''], `${args.join(' ')}: ${stderr}`);
+    return stderr;
+  }
+
+  // The handle of a new sandbox.
+  async create(flags = []) {
+    return (await this.ok(['create', ...flags])).trim();
   }
 
   // Undefined when no daemon runs.
