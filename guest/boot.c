@@ -50,9 +50,19 @@ bool tv_setting_write(const char *path, const char *value)
     return fd >= 0 && tv_fd_write(fd, value, strlen(value));
 }
 
+/* Puts a folder in place of nothing, a file or a dangling link. True if it made one. */
+static bool claim_folder(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return false;
+    unlink(path);
+    return mkdir(path, 0755) == 0;
+}
+
 static bool attach(const Mount *what, TvFault *fault)
 {
-    mkdir(what->target, 0755);
+    claim_folder(what->target);
     return mount(what->source, what->target, what->type, what->flags, what->options) == 0 ||
            tv_fault(fault, errno, "cannot mount %s", what->target);
 }
@@ -127,11 +137,11 @@ static void name_loopback(void)
 
 static bool furnish(TvFault *fault)
 {
-    mkdir("/run", 0755);
+    claim_folder("/run");
     for (size_t i = 0; i < COUNT(SYSTEM_MOUNTS); i++)
         if (!attach(&SYSTEM_MOUNTS[i], fault))
             return false;
-    if (mkdir("/tmp", 0) == 0)
+    if (claim_folder("/tmp"))
         chmod("/tmp", 01777);
     name_loopback();
 

@@ -190,12 +190,14 @@ bool tv_image_check_name(const char *name, GError **error)
             error, TV_ERROR_INVALID,
             "the name %s, and those that start with %s, are toolvm's own; choose another",
             TV_DEFAULT_IMAGE, TV_IMAGE_DIGEST_PREFIX);
+    g_autofree char *shown = tv_text_printable(name, 80);
     return (strspn(name, NAME_START) > 0 && !name[strspn(name, NAME_START "._-/:@")] &&
             strlen(name) <= TV_IMAGE_NAME_MAX) ||
            tv_fail(error, TV_ERROR_INVALID,
-                   "an image's name starts with a letter or digit, may also hold . _ - / : and @, "
+                   "\"%s\" cannot name an image: a name starts with a letter or digit, may also "
+                   "hold . _ - / : and @, "
                    "and has %d characters at most",
-                   TV_IMAGE_NAME_MAX);
+                   shown, TV_IMAGE_NAME_MAX);
 }
 
 static json_t *record_new(const char *name, const char *digest, const TvImage *image,

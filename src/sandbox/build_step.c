@@ -53,7 +53,7 @@ static bool check_outcome(const json_t *outcome, GError **error)
     if (complaint)
         return tv_fail(error, TV_ERROR_GUEST, "%s", complaint);
     return status == 0 || tv_fail(error, TV_ERROR_GUEST, "it ended with status %d%s%s", (int)status,
-                                  advice ? ". " : "", advice ? advice : "");
+                                  advice ? ": " : "", advice ? advice : "");
 }
 
 static bool run(const TvBuilder *builder, const TvStep *step, GError **error)

@@ -20,6 +20,8 @@ const LAYERS = [
     bin: { link: 'usr/bin' },
     'etc/passwd': 'root:x:0:0::/root:/bin/sh\napp:x:700:701::/home/app:/bin/sh\n',
     'etc/group': 'root:x:0:\napp:x:701:\nextra:x:702:app\n',
+    dev: { link: '/nowhere' },
+    proc: 'not a folder',
     'run/service/': { owner: 700 },
     'tree/gone': 'x',
     'tree/gone-too': 'x',
