@@ -115,7 +115,7 @@ static bool put_block(Export *export, char type, const struct stat *status, size
     block[156] = type;
     /* libarchive drops the record of a link's target if this field is empty. */
     block[157] = type == '1' || type == '2' ? '-' : '\0';
-    strcpy(block + 257, "ustar");
+    memcpy(block + 257, "ustar", sizeof "ustar");
     memset(block + 263, '0', 2);
     snprintf(block + 329, 8, "%07o", major(status->st_rdev) & 07777);
     snprintf(block + 337, 8, "%07o", minor(status->st_rdev) & 03777777);

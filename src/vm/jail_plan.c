@@ -71,5 +71,9 @@ bool tv_jail_share_self(TvJailPlan *plan, GError **error)
         return false;
     g_autofree char *number = g_strdup_printf("%d", tv_jail_pass(plan, fd));
     tv_jail_options(plan, "--perms", "0555", "--ro-bind-data", number, TV_JAIL_SELF, NULL);
+#ifdef __SANITIZE_ADDRESS__
+    /* The search for leaks needs ptrace, which a jail forbids. */
+    tv_jail_options(plan, "--setenv", "ASAN_OPTIONS", "detect_leaks=0", NULL);
+#endif
     return true;
 }
