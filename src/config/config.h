@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/grant.h"
+#include "config/network.h"
 
 #define TV_CONFIG_BYTES_MAX (1 << 20)
 
@@ -22,6 +23,7 @@ typedef struct {
     int64_t idle_pause_ms;    /* idle_pause: 5m, until an unused sandbox pauses; 0 for never */
     int64_t snapshot_disk_mb; /* snapshot_disk: 20G, for snapshots and paused sandboxes */
     TvGrant *sandbox;         /* sandbox: never NULL */
+    TvNetworkConfig network;
 } TvConfig;
 
 /* A missing file gives the defaults. An error starts with "FILE:LINE:COLUMN: ". */

@@ -12,6 +12,8 @@
 #define TV_DISK_MB_MIN 64
 #define TV_DISK_MB_DEFAULT 8192
 #define TV_DISK_MB_MAX 262144
+#define TV_CONNECTIONS_MAX 1024
+#define TV_TRANSFER_MB_MAX (INT64_C(1024) * 1024 * 1024)
 #define TV_LIFETIME_MS_MAX (INT64_C(365) * 24 * 3600 * 1000)
 
 /* Zero stands for "not stated". */
@@ -19,8 +21,10 @@ typedef struct {
     int64_t memory_mb;
     int64_t cpus;
     int64_t disk_mb;
-    int64_t ttl_ms;     /* of a sandbox */
-    int64_t timeout_ms; /* of one command */
+    int64_t ttl_ms;      /* of a sandbox */
+    int64_t timeout_ms;  /* of one command */
+    int64_t connections; /* max_connections: open at once */
+    int64_t transfer_mb; /* max_transfer: both ways, in all */
 } TvLimits;
 
 /* A folder or file of the host, and its place in the guest. Both paths are absolute. */
@@ -37,9 +41,13 @@ typedef struct {
     GPtrArray *copies; /* of TvCopy */
     char *workspace;   /* an absolute host path */
     GPtrArray *mounts; /* of TvMount, sorted by guest path */
+    /* Lists of texts, in their normal form and without repeats: */
+    json_t *allow;          /* for tv_rule_parse */
+    json_t *secrets;        /* for tv_secret_grant_parse */
+    json_t *expose_secrets; /* names */
 } TvGrant;
 
-/* A grant that states nothing. Its env, copies and mounts are empty, never NULL. */
+/* A grant that states nothing. Its env and lists are empty, never NULL. */
 TvGrant *tv_grant_new(void);
 
 /* Reads a grant. The config's `sandbox:` section and the command line's flags share one form, with
@@ -47,7 +55,8 @@ TvGrant *tv_grant_new(void);
  *
  *   {"image": "default", "memory": "512M", "cpus": 2, "disk": "8G", "ttl": "1h", "timeout": "30s",
  *    "env": {"K": "V"}, "workdir": "/src", "copy": ["./data:/data"], "workspace": ".",
- *    "mounts": ["~/notes:/notes", "cache:/cache:rw"]}
+ *    "mounts": ["~/notes:/notes", "cache:/cache:rw"], "allow": ["@npm"],
+ *    "secrets": ["TOKEN@example.com"], "expose_secrets": ["PGPASSWORD"]}
  *
  * `settings` may be NULL. Host paths may start with ~, and relative ones start at `folder`. */
 TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **error);
@@ -55,8 +64,7 @@ TvGrant *tv_grant_parse(const json_t *settings, const char *folder, GError **err
 /* The same for a section of a config file, into a grant that states nothing yet. */
 bool tv_grant_read(const TvSetting *section, TvGrant *grant, GError **error);
 
-/* A new grant: `base`, with each key that `over` states replaced, and env, copies and mounts added.
- */
+/* A new grant: `base`, with each key that `over` states replaced, and env and lists added. */
 TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over);
 
 /* What the grant states, in the form that tv_grant_parse reads back to an equal grant. */

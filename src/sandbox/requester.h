@@ -8,8 +8,9 @@ typedef struct {
     const char *tenant;
     const char *subject;
     const TvConfig *config;
-    const TvGrant *flags; /* what the operator's command line adds to config->sandbox */
-    const char *state;    /* the three places */
+    const TvGrant *flags;      /* what the operator's command line adds to config->sandbox */
+    const json_t *environment; /* the caller's tv_network_environment, or NULL */
+    const char *state;         /* the three places */
     const char *cache;
     const char *config_path;
     const TvProgress *progress;

@@ -1,0 +1,29 @@
+/* The secrets of one state folder, encrypted in its database. Thread-safe. */
+#pragma once
+
+#include "base/store.h"
+#include "config/secret.h"
+
+typedef struct TvVault TvVault;
+
+/* The key is STATE/secrets.key, made with the first secret. The store must outlast the vault. */
+TvVault *tv_vault_new(TvStore *store, const char *state);
+void tv_vault_free(TvVault *vault);
+
+/* `source` is {value}, {file} or {command, env, folder, refresh_ms}. It is tried first. */
+bool tv_vault_set(TvVault *vault, const char *name, const json_t *source, GError **error);
+bool tv_vault_remove(TvVault *vault, const char *name, GError **error);
+
+/* A list of {name, source, placeholder, created_at}, by name. */
+json_t *tv_vault_list(TvVault *vault, GError **error);
+
+bool tv_vault_check_has(TvVault *vault, const char *name, GError **error);
+
+/* Text that is wiped when it is freed. */
+typedef char TvSecretValue;
+void tv_secret_value_free(TvSecretValue *value);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvSecretValue, tv_secret_value_free)
+
+/* Today's value: UTF-8, not empty, and perhaps of several lines. Ask at each use: that is cheap,
+ * except when a command is due to run. */
+TvSecretValue *tv_vault_value(TvVault *vault, const char *name, GError **error);
