@@ -106,7 +106,8 @@ class Home {
       [options, `log_path=${path.join(this.root, SANITIZER_LOG)}`].filter(Boolean).join(':');
     const cache = process.env.TOOLVM_CACHE;
     this.env = {
-      ...process.env,
+      // A test's requests must not leave by the proxy of the machine that runs it.
+      ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name))),
       ...(cache && { TOOLVM_CACHE: path.resolve(cache) }),
       TOOLVM_HOME: this.state,
       TOOLVM_CONFIG: this.configFile,
