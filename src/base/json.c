@@ -78,3 +78,23 @@ json_t *tv_json_decode(const char *bytes, size_t size)
     g_string_append_len(text, bytes, end - bytes);
     return json_stringn_nocheck(text->str, text->len);
 }
+
+bool tv_json_has_text(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (g_strcmp0(json_string_value(json_array_get(list, i)), text) == 0)
+            return true;
+    return false;
+}
+
+void tv_json_add_text(json_t *list, const char *text)
+{
+    if (!tv_json_has_text(list, text))
+        json_array_append_new(list, json_string(text));
+}
+
+void tv_json_add_texts(json_t *list, const json_t *texts)
+{
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        tv_json_add_text(list, json_string_value(json_array_get(texts, i)));
+}

@@ -19,3 +19,8 @@ bool tv_json_flag(const json_t *object, const char *key);
 
 /* A string from any bytes: what is not UTF-8 becomes U+FFFD. */
 json_t *tv_json_decode(const char *bytes, size_t size);
+
+/* A list of strings as a set. Adding one that is there does nothing. */
+bool tv_json_has_text(const json_t *list, const char *text);
+void tv_json_add_text(json_t *list, const char *text);
+void tv_json_add_texts(json_t *list, const json_t *texts);

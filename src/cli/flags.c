@@ -3,8 +3,12 @@
 
 void tv_flags_init(TvFlags *flags)
 {
-    *flags = (TvFlags){
-        .env = g_ptr_array_new(), .copies = g_ptr_array_new(), .mounts = g_ptr_array_new()};
+    *flags = (TvFlags){.env = g_ptr_array_new(),
+                       .copies = g_ptr_array_new(),
+                       .mounts = g_ptr_array_new(),
+                       .rules = g_ptr_array_new(),
+                       .secrets = g_ptr_array_new(),
+                       .exposed = g_ptr_array_new()};
     const TvOption options[] = {
         {"image", 0, "NAME", "an image of `toolvm image ls`", .text = &flags->image},
         {"memory", 'm', "SIZE", "512M by default, and at most 32G", .text = &flags->memory},
@@ -17,6 +21,10 @@ void tv_flags_init(TvFlags *flags)
         {"copy", 0, "HOST:GUEST", "copy a file or folder in first", .list = flags->copies},
         {"workspace", 0, "DIR", "work on a private copy, at /workspace", .text = &flags->workspace},
         {"mount", 0, "HOST:GUEST[:rw]", "share a live folder, or a volume", .list = flags->mounts},
+        {"allow", 0, "RULE", "let it reach example.com, @npm, tcp://HOST:PORT…",
+         .list = flags->rules},
+        {"secret", 0, "NAME@HOST", "let it use a secret at a host, unseen", .list = flags->secrets},
+        {"expose-secret", 0, "NAME", "give it a secret's value", .list = flags->exposed},
         {0},
     };
     G_STATIC_ASSERT(sizeof options == sizeof flags->options);
@@ -28,6 +36,9 @@ void tv_flags_clear(TvFlags *flags)
     g_ptr_array_unref(flags->env);
     g_ptr_array_unref(flags->copies);
     g_ptr_array_unref(flags->mounts);
+    g_ptr_array_unref(flags->rules);
+    g_ptr_array_unref(flags->secrets);
+    g_ptr_array_unref(flags->exposed);
 }
 
 static json_t *text_of(const char *flag, const char *word, GError **error)
@@ -60,6 +71,16 @@ json_t *tv_flags_variables(const GPtrArray *words, GError **error)
     return g_steal_pointer(&variables);
 }
 
+static const char *key_of(const char *flag)
+{
+    static const char *const PLURALS[][2] = {
+        {"mount", "mounts"}, {"secret", "secrets"}, {"expose-secret", "expose_secrets"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(PLURALS); i++)
+        if (g_str_equal(PLURALS[i][0], flag))
+            return PLURALS[i][1];
+    return flag;
+}
+
 static bool add_option(json_t *settings, const TvOption *option, GError **error)
 {
     if (option->text)
@@ -69,8 +90,7 @@ static bool add_option(json_t *settings, const TvOption *option, GError **error)
     if (g_str_equal(option->name, "env"))
         return json_object_set_new(settings, "env", tv_flags_variables(option->list, error)) == 0;
     json_t *list = json_array();
-    json_object_set_new(settings, g_str_equal(option->name, "mount") ? "mounts" : option->name,
-                        list);
+    json_object_set_new(settings, key_of(option->name), list);
     for (guint i = 0; i < option->list->len; i++)
         if (json_array_append_new(list, text_of(option->name, option->list->pdata[i], error)) < 0)
             return false;

@@ -64,6 +64,7 @@ static const TvKey KEYS[] = {
     {"idle_pause", read_idle_pause, FIELD(idle_pause_ms), 0, TV_LIFETIME_MS_MAX},
     {"snapshot_disk", tv_setting_read_mebibytes, FIELD(snapshot_disk_mb), 1, SNAPSHOT_DISK_MB_MAX},
     {"sandbox", read_grant, FIELD(sandbox)},
+    {"network", tv_network_config_read, FIELD(network)},
     {0},
 };
 
@@ -113,8 +114,9 @@ TvConfig *tv_config_ref(TvConfig *config)
 
 static void clear_config(void *data)
 {
-    const TvConfig *config = data;
+    TvConfig *config = data;
     tv_grant_free(config->sandbox);
+    tv_network_config_clear(&config->network);
 }
 
 void tv_config_unref(TvConfig *config)

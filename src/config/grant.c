@@ -1,7 +1,9 @@
 /* What the operator lets a sandbox use. */
 #include "config/grant.h"
 
+#include "base/json.h"
 #include "base/text.h"
+#include "config/secret.h"
 
 static void free_copy(void *data)
 {
@@ -24,6 +26,9 @@ TvGrant *tv_grant_new(void)
     grant->env = json_object();
     grant->copies = g_ptr_array_new_with_free_func(free_copy);
     grant->mounts = tv_mount_list_new();
+    grant->allow = json_array();
+    grant->secrets = json_array();
+    grant->expose_secrets = json_array();
     return grant;
 }
 
@@ -75,6 +80,59 @@ static bool read_copies(const TvSetting *setting, const TvKey *key, void *field,
     return tv_setting_read_list(setting, read_copy, key, field, error);
 }
 
+/* Adds a normal form to a list of at most key->max, or else reports `problem` at its place. */
+static bool add_entry(const TvSetting *setting, const TvKey *key, json_t *list, const char *normal,
+                      const GError *problem, GError **error)
+{
+    if (!normal)
+        return tv_setting_fail(setting, error, "%s", problem->message);
+    tv_json_add_text(list, normal);
+    return (int64_t)json_array_size(list) <= key->max ||
+           tv_setting_fail(setting, error, "the most entries that it takes is %d", (int)key->max);
+}
+
+static bool read_rule(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    g_autoptr(GError) problem = NULL;
+    g_autofree char *text = tv_setting_text(setting, error);
+    g_autoptr(TvRule) rule = text ? tv_rule_parse(text, &problem) : NULL;
+    return text &&
+           add_entry(setting, key, *(json_t **)field, rule ? rule->text : NULL, problem, error);
+}
+
+static bool read_secret(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    g_autoptr(GError) problem = NULL;
+    g_autofree char *text = tv_setting_text(setting, error);
+    g_autoptr(TvSecretGrant) secret = text ? tv_secret_grant_parse(text, &problem) : NULL;
+    return text &&
+           add_entry(setting, key, *(json_t **)field, secret ? secret->text : NULL, problem, error);
+}
+
+static bool read_exposed(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    g_autoptr(GError) problem = NULL;
+    g_autofree char *name = tv_setting_text(setting, error);
+    const bool valid = name && tv_secret_check_name(name, &problem);
+    return name && add_entry(setting, key, *(json_t **)field, valid ? name : NULL, problem, error);
+}
+
+static bool read_rules(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    return tv_setting_read_list(setting, read_rule, key, field, error);
+}
+
+static bool read_secrets(const TvSetting *setting, const TvKey *key, void *field, GError **error)
+{
+    return tv_setting_read_list(setting, read_secret, key, field, error);
+}
+
+static bool read_all_exposed(const TvSetting *setting, const TvKey *key, void *field,
+                             GError **error)
+{
+    return tv_setting_read_list(setting, read_exposed, key, field, error);
+}
+
 #define FIELD(member) offsetof(TvGrant, member)
 
 static const TvKey KEYS[] = {
@@ -90,6 +148,11 @@ static const TvKey KEYS[] = {
     {"copy", read_copies, FIELD(copies)},
     {"workspace", tv_setting_read_host_path, FIELD(workspace)},
     {"mounts", tv_mount_list_read, FIELD(mounts)},
+    {"allow", read_rules, FIELD(allow), .max = TV_RULES_MAX},
+    {"secrets", read_secrets, FIELD(secrets), .max = TV_SECRETS_MAX},
+    {"expose_secrets", read_all_exposed, FIELD(expose_secrets), .max = TV_SECRETS_MAX},
+    {"max_connections", tv_setting_read_count, FIELD(limits.connections), 1, TV_CONNECTIONS_MAX},
+    {"max_transfer", tv_setting_read_mebibytes, FIELD(limits.transfer_mb), 1, TV_TRANSFER_MB_MAX},
     {0},
 };
 
@@ -114,6 +177,9 @@ static void add_lists(TvGrant *grant, const TvGrant *from)
     }
     for (guint i = 0; i < from->mounts->len; i++)
         tv_mount_list_put(grant->mounts, from->mounts->pdata[i]);
+    tv_json_add_texts(grant->allow, from->allow);
+    tv_json_add_texts(grant->secrets, from->secrets);
+    tv_json_add_texts(grant->expose_secrets, from->expose_secrets);
 }
 
 #define STATED(member) (over->member ? over->member : base->member)
@@ -130,6 +196,8 @@ TvGrant *tv_grant_merge(const TvGrant *base, const TvGrant *over)
         .disk_mb = STATED(limits.disk_mb),
         .ttl_ms = STATED(limits.ttl_ms),
         .timeout_ms = STATED(limits.timeout_ms),
+        .connections = STATED(limits.connections),
+        .transfer_mb = STATED(limits.transfer_mb),
     };
     add_lists(grant, base);
     add_lists(grant, over);
@@ -162,6 +230,11 @@ static json_t *list_to_json(const GPtrArray *entries, char *(*format)(const void
     return list;
 }
 
+static json_t *texts_to_json(const json_t *texts)
+{
+    return json_array_size(texts) ? json_deep_copy(texts) : NULL;
+}
+
 json_t *tv_grant_to_json(const TvGrant *grant)
 {
     const struct {
@@ -179,6 +252,11 @@ json_t *tv_grant_to_json(const TvGrant *grant)
         {"copy", list_to_json(grant->copies, format_copy)},
         {"workspace", json_string(grant->workspace)},
         {"mounts", list_to_json(grant->mounts, format_mount)},
+        {"allow", texts_to_json(grant->allow)},
+        {"secrets", texts_to_json(grant->secrets)},
+        {"expose_secrets", texts_to_json(grant->expose_secrets)},
+        {"max_connections", amount_to_json(grant->limits.connections, "")},
+        {"max_transfer", amount_to_json(grant->limits.transfer_mb, "M")},
     };
     json_t *settings = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
@@ -197,5 +275,8 @@ void tv_grant_free(TvGrant *grant)
     g_ptr_array_unref(grant->copies);
     g_free(grant->workspace);
     g_ptr_array_unref(grant->mounts);
+    json_decref(grant->allow);
+    json_decref(grant->secrets);
+    json_decref(grant->expose_secrets);
     g_free(grant);
 }

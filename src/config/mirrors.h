@@ -3,6 +3,8 @@
 
 #include "config/network.h"
 
+#define TV_DEBIAN_URL "http://deb.debian.org/debian"
+
 /* Each is a URL with no password and no last "/". */
 typedef struct {
     char *npm;          /* NULL for the public one, like the other texts */

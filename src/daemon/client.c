@@ -169,7 +169,8 @@ static TvFlow send_and_await_start(TvClient *client, const char *body)
 
 TvClient *tv_client_await_start(const TvClientRequest *request, GError **error)
 {
-    g_autoptr(json_t) parts = json_pack("{sO* so*}", "arguments", request->arguments, "flags",
+    g_autoptr(json_t) parts = json_pack("{sO* so so*}", "arguments", request->arguments,
+                                        "environment", tv_network_environment(), "flags",
                                         request->flags ? tv_grant_to_json(request->flags) : NULL);
     g_autofree char *body = tv_json_dump(parts);
     for (int tries = 1;; tries++) {

@@ -97,6 +97,7 @@ static json_t *answer(Connection *connection, GError **error)
         return NULL;
     call.arguments = json_object_get(body, "arguments");
     call.by.flags = flags;
+    call.by.environment = json_object_get(body, "environment");
     call.by.progress = &(TvProgress){report_progress, connection};
     call.by.warnings = &(TvProgress){report_warning, connection};
     call.by.cancel_fd = connection->socket;
