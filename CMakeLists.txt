@@ -14,7 +14,8 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  glib-2.0>=2.72 jansson yaml-0.1 sqlite3 libcrypto libseccomp libarchive)
+  glib-2.0>=2.72 jansson yaml-0.1 sqlite3 libssl libcrypto libseccomp libarchive
+  zlib libbrotlidec libzstd)
 
 set(WARNINGS -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
   -Wwrite-strings -Wvla -Wno-missing-field-initializers)
@@ -28,6 +29,14 @@ else()
   add_compile_options($<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE$<SEMICOLON>-D_FORTIFY_SOURCE=2>)
 endif()
 
+# Debian ships llhttp as C sources.
+find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
+find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp NO_DEFAULT_PATH REQUIRED)
+add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c)
+target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
+target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+target_compile_options(llhttp PRIVATE -w)
+
 file(GLOB WIRE_SOURCES CONFIGURE_DEPENDS wire/*.c)
 file(GLOB_RECURSE HOST_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(REMOVE_ITEM HOST_SOURCES ${CMAKE_SOURCE_DIR}/src/cli/main.c)
@@ -35,7 +44,7 @@ list(REMOVE_ITEM HOST_SOURCES ${CMAKE_SOURCE_DIR}/src/cli/main.c)
 add_library(toolvm_core STATIC ${HOST_SOURCES} ${WIRE_SOURCES})
 target_include_directories(toolvm_core PUBLIC src .)
 target_compile_options(toolvm_core PRIVATE -Wa,-I${CMAKE_SOURCE_DIR},-I${CMAKE_BINARY_DIR})
-target_link_libraries(toolvm_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+target_link_libraries(toolvm_core PUBLIC llhttp PkgConfig::LIBRARIES Threads::Threads m)
 
 add_subdirectory(guest)
 add_dependencies(toolvm_core guest_agent)

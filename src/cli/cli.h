@@ -72,6 +72,7 @@ TvVerb tv_cli_create;
 TvVerb tv_cli_daemon;
 TvVerb tv_cli_diff;
 TvVerb tv_cli_doctor;
+TvVerb tv_cli_egress_proxy;
 TvVerb tv_cli_exec;
 TvVerb tv_cli_file_server;
 TvVerb tv_cli_flatten;

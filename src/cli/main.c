@@ -30,6 +30,7 @@ static const TvAction VERBS[] = {
     {"doctor", tv_cli_doctor, "check this host"},
     {"stop", tv_cli_stop, "pause all sandboxes, and end the daemon"},
     {"daemon", tv_cli_daemon, "run the daemon in the foreground"},
+    {"egress-proxy", tv_cli_egress_proxy, NULL},
     {"file-server", tv_cli_file_server, NULL},
     {"flatten", tv_cli_flatten, NULL},
     {0},

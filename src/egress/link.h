@@ -59,7 +59,7 @@ TvProxyLine *tv_proxy_open(TvProxy *proxy, const TvProxyTarget *target, int canc
                            GError **error);
 
 /* Ends both connections, whatever the proxy does. What the proxy has already written to `guest`
- * can still be read. */
+ * can still be read; but wait for END, or the last of what the guest sent may be lost. */
 void tv_proxy_close(TvProxyLine *line);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvProxyLine, tv_proxy_close)
 

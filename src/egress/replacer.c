@@ -1,0 +1,109 @@
+/* Replaces texts in a stream, however it is cut into pieces. */
+#include "egress/replacer.h"
+
+typedef struct {
+    char *from, *to;
+    size_t size;
+    uint32_t mark;
+    size_t found_at; /* in the piece at hand; its length for nowhere */
+} Pair;
+
+struct TvReplacer {
+    GPtrArray *pairs;
+    int64_t count;
+    uint32_t marks;
+};
+
+static void pair_free(void *data)
+{
+    Pair *pair = data;
+    g_free(pair->from);
+    g_free(pair->to);
+    g_free(pair);
+}
+
+TvReplacer *tv_replacer_new(void)
+{
+    TvReplacer *replacer = g_new0(TvReplacer, 1);
+    replacer->pairs = g_ptr_array_new_with_free_func(pair_free);
+    return replacer;
+}
+
+void tv_replacer_free(TvReplacer *replacer)
+{
+    g_ptr_array_unref(replacer->pairs);
+    g_free(replacer);
+}
+
+void tv_replacer_add(TvReplacer *replacer, const char *from, const char *to, uint32_t mark)
+{
+    if (!*from)
+        return;
+    Pair *pair = g_new(Pair, 1);
+    *pair = (Pair){g_strdup(from), g_strdup(to), strlen(from), mark};
+    g_ptr_array_add(replacer->pairs, pair);
+}
+
+/* Where, from `start` on, the rest of the piece could first be an unfinished text. */
+static size_t find_unfinished(const TvReplacer *replacer, const GString *in, size_t start)
+{
+    size_t earliest = in->len;
+    for (guint i = 0; i < replacer->pairs->len; i++) {
+        const Pair *pair = replacer->pairs->pdata[i];
+        for (size_t at = in->len - MIN(in->len - start, pair->size - 1); at < earliest; at++)
+            if (in->str[at] == *pair->from && memcmp(in->str + at, pair->from, in->len - at) == 0)
+                earliest = at;
+    }
+    return earliest;
+}
+
+static const Pair *find_next(const TvReplacer *replacer, const GString *in, size_t start)
+{
+    const Pair *best = NULL;
+    for (guint i = 0; i < replacer->pairs->len; i++) {
+        Pair *pair = replacer->pairs->pdata[i];
+        if (!start || pair->found_at < start) {
+            const char *found = memmem(in->str + start, in->len - start, pair->from, pair->size);
+            pair->found_at = found ? (size_t)(found - in->str) : in->len;
+        }
+        if (!best || pair->found_at < best->found_at ||
+            (pair->found_at == best->found_at && pair->size > best->size))
+            best = pair;
+    }
+    return best;
+}
+
+void tv_replace(TvReplacer *replacer, GString *in, GString *out, bool last)
+{
+    size_t done = 0;
+    size_t end = last ? in->len : find_unfinished(replacer, in, 0);
+    for (const Pair *next = NULL; (next = find_next(replacer, in, done)) && next->found_at < end;) {
+        g_string_append_len(out, in->str + done, (gssize)(next->found_at - done));
+        g_string_append(out, next->to);
+        replacer->count++;
+        replacer->marks |= next->mark;
+        done = next->found_at + next->size;
+        if (done > end)
+            end = find_unfinished(replacer, in, done);
+    }
+    g_string_append_len(out, in->str + done, (gssize)(end - done));
+    g_string_erase(in, 0, (gssize)end);
+}
+
+char *tv_replace_text(TvReplacer *replacer, const char *text)
+{
+    g_autoptr(GString) in = g_string_new(text);
+    GString *out = g_string_sized_new(in->len);
+    tv_replace(replacer, in, out, true);
+    return g_string_free(out, false);
+}
+
+int64_t tv_replacer_count(const TvReplacer *replacer)
+{
+    return replacer->count;
+}
+
+uint32_t tv_replacer_marks(const TvReplacer *replacer)
+{
+    return replacer->marks;
+}

@@ -1,0 +1,26 @@
+/* Replaces texts in a stream, however it is cut into pieces. Of two that overlap the earlier one
+ * wins, and of two that start together, the longer. What was put in is not searched again. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+typedef struct TvReplacer TvReplacer;
+
+TvReplacer *tv_replacer_new(void);
+void tv_replacer_free(TvReplacer *replacer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvReplacer, tv_replacer_free)
+
+/* `mark` is for tv_replacer_marks. An empty `from` is left out. */
+void tv_replacer_add(TvReplacer *replacer, const char *from, const char *to, uint32_t mark);
+
+/* Moves bytes from `in` to `out`. Unless this is the `last` piece, an end that could be the start
+ * of a text stays in `in`, for the caller to append to. */
+void tv_replace(TvReplacer *replacer, GString *in, GString *out, bool last);
+
+char *tv_replace_text(TvReplacer *replacer, const char *text);
+
+/* How many replacements it has made, and their marks, ORed. */
+int64_t tv_replacer_count(const TvReplacer *replacer);
+uint32_t tv_replacer_marks(const TvReplacer *replacer);

@@ -1,0 +1,190 @@
+/* Writes heads anew from their parsed fields. */
+#include "egress/rewrite.h"
+
+#include "config/target.h"
+#include "egress/opening.h"
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const char *const ABOUT_ONE_HOP[] = {
+    "Connection",
+    "Keep-Alive",
+    "Proxy-Connection",
+    "Proxy-Authenticate",
+    "Proxy-Authorization",
+    "TE",
+    "Trailer",
+    "Transfer-Encoding",
+    "Content-Length",
+    "Upgrade",
+    "HTTP2-Settings",
+    "Alt-Svc",
+    NULL,
+};
+
+/* With these, some servers act on another method or path than the one that was allowed. */
+static const char *const OVERRIDES[] = {
+    "X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override",
+    "X-Original-URL",         "X-Rewrite-URL", NULL,
+};
+
+static bool has_body(const TvHttpHead *head)
+{
+    return head->framing == TV_HTTP_CHUNKED || (head->framing == TV_HTTP_SIZED && head->length);
+}
+
+bool tv_request_is_websocket(const TvHttpHead *request)
+{
+    return g_str_equal(request->method, "GET") && !has_body(request) &&
+           tv_http_list_has(request, "Connection", "upgrade") &&
+           tv_http_list_has(request, "Upgrade", "websocket");
+}
+
+bool tv_request_is_last(const TvHttpHead *request)
+{
+    /* A server that expects no body may read it as a further request, which nobody has allowed. */
+    return !request->keep_alive ||
+           (has_body(request) && !g_strv_contains(LIST("POST", "PUT", "PATCH"), request->method));
+}
+
+/* The Host header in normal form, or NULL unless it names the connection's host and port. */
+static char *checked_host(const TvSession *session, const TvHttpHead *request)
+{
+    g_autofree char *name = g_strdup(tv_http_header(request, "Host"));
+    char *colon = strrchr(name, ':');
+    guint64 port = session->guest->tls ? 443 : 80;
+    if (colon && !strchr(colon, ']')) {
+        *colon = '\0';
+        if (!g_ascii_string_to_unsigned(colon + 1, 10, 1, G_MAXUINT16, &port, NULL))
+            return NULL;
+        if (port != (guint64)session->port)
+            return NULL;
+    } else {
+        colon = NULL;
+    }
+    const bool bracketed = *name == '[' && g_str_has_suffix(name, "]");
+    g_autofree char *bare = bracketed ? g_strndup(name + 1, strlen(name) - 2) : g_strdup(name);
+    if (bracketed != (strchr(bare, ':') != NULL) || !tv_names_host(bare, session->host))
+        return NULL;
+
+    g_autofree char *normal = tv_host_normalize(bare);
+    GString *host = g_string_new(NULL);
+    g_string_printf(host, strchr(normal, ':') ? "[%s]" : "%s", normal);
+    if (colon || port != (guint64)session->port)
+        g_string_append_printf(host, ":%d", session->port);
+    return g_string_free(host, false);
+}
+
+int tv_request_check(TvSession *session, const TvHttpHead *request)
+{
+    if (g_str_equal(request->method, "CONNECT") || *request->target->str != '/') {
+        tv_session_fail(session,
+                        "the request is not for a path; a sandbox needs no proxy settings, "
+                        "and a proxy of your own needs a tcp:// rule");
+        return 400;
+    }
+    g_autofree char *host = checked_host(session, request);
+    if (!host) {
+        g_autofree char *place = tv_session_place(session);
+        tv_session_fail(session, "the Host header is not %s, to which the connection was made",
+                        place);
+        return 421;
+    }
+    for (guint i = 0; i < request->headers->len; i++) {
+        const TvHttpHeader *header = request->headers->pdata[i];
+        if (tv_http_name_among(header->name, OVERRIDES)) {
+            tv_session_fail(session,
+                            "the header %s would get around rules; use the real method "
+                            "and path",
+                            header->name);
+            return 400;
+        }
+    }
+    return 0;
+}
+
+static bool is_about_one_hop(const char *name, GStrv connection)
+{
+    return tv_http_name_among(name, ABOUT_ONE_HOP) ||
+           tv_http_name_among(name, (const char *const *)connection);
+}
+
+static void write_connection(GString *out, bool websocket, bool last)
+{
+    if (websocket) {
+        tv_http_write_header(out, "Connection", "Upgrade");
+        tv_http_write_header(out, "Upgrade", "websocket");
+    } else if (last) {
+        tv_http_write_header(out, "Connection", "close");
+    }
+}
+
+/* What comes back must be searched: a part of a compressed body cannot be, and gzip is the coding
+ * that takes little memory. */
+static const char *searchable_coding(const TvHttpHead *request)
+{
+    return tv_http_list_has(request, "Accept-Encoding", "gzip") && !tv_http_header(request, "Range")
+               ? "gzip"
+               : "identity";
+}
+
+bool tv_request_write(TvSession *session, const TvHttpHead *request, const char *target,
+                      TvSwap *swap, GString *out)
+{
+    g_autofree char *host = checked_host(session, request);
+    if (session->via_forward)
+        g_string_append_printf(out, "%s http://%s%s HTTP/1.1\r\n", request->method, host, target);
+    else
+        g_string_append_printf(out, "%s %s HTTP/1.1\r\n", request->method, target);
+    tv_http_write_header(out, "Host", host);
+
+    g_auto(GStrv) connection = tv_http_list(request, "Connection");
+    for (guint i = 0; i < request->headers->len; i++) {
+        const TvHttpHeader *header = request->headers->pdata[i];
+        if (is_about_one_hop(header->name, connection) ||
+            tv_http_name_among(header->name, LIST("Host")) ||
+            (swap->count &&
+             tv_http_name_among(header->name, LIST("Accept-Encoding", "Sec-WebSocket-Extensions"))))
+            continue;
+        g_autofree char *value = tv_swap_header(swap, header->value);
+        if (!value)
+            return tv_session_fail(session, "a secret holds a line break or a control character, "
+                                            "which a header cannot; set it again, or expose it");
+        tv_http_write_header(out, header->name, value);
+    }
+    if (swap->count)
+        tv_http_write_header(out, "Accept-Encoding", searchable_coding(request));
+    if (session->via_forward)
+        tv_write_proxy_login(session, out);
+    write_connection(out, tv_request_is_websocket(request), tv_request_is_last(request));
+    tv_http_write_head_end(out, request->framing, request->length);
+    return true;
+}
+
+static void write_searched(GString *out, const char *name, const char *value, TvSwap *swap)
+{
+    g_autofree char *safe_name = tv_replace_text(swap->inward, name);
+    g_autofree char *safe_value = tv_replace_text(swap->inward, value);
+    tv_http_write_header(out, safe_name, safe_value);
+}
+
+void tv_response_write(const TvHttpHead *response, TvResponseForm form, TvSwap *swap, GString *out)
+{
+    g_autofree char *reason = tv_replace_text(swap->inward, response->reason->str);
+    g_string_append_printf(out, "HTTP/1.1 %d %s\r\n", response->status, reason);
+
+    g_auto(GStrv) connection = tv_http_list(response, "Connection");
+    for (guint i = 0; i < response->headers->len; i++) {
+        const TvHttpHeader *header = response->headers->pdata[i];
+        if (!is_about_one_hop(header->name, connection) &&
+            !(form.decoded && tv_http_name_among(header->name, LIST("Content-Encoding"))))
+            write_searched(out, header->name, header->value, swap);
+    }
+    /* In the answer to HEAD, it tells how long the body would be. */
+    const char *length = tv_http_header(response, "Content-Length");
+    if (length && form.framing == TV_HTTP_NO_BODY && response->status >= 200 &&
+        response->status != 204)
+        write_searched(out, "Content-Length", length, swap);
+    write_connection(out, response->status == 101, form.last);
+    tv_http_write_head_end(out, form.framing, response->length);
+}
