@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "gate/audit_reader.h"
+#include "gate/audit_suggest.h"
 #include "gate/audit_text.h"
 #include "gate/audit_verify.h"
 
@@ -31,6 +32,7 @@ typedef struct {
     const char *sandbox;
     int64_t last; /* -1 for all */
     bool damaged;
+    TvSuggestions *suggestions; /* takes the records in place of stdout, unless NULL */
 } Listing;
 
 static TvAuditRecord *parse_or_report(Listing *listing, const TvAuditLine *line)
@@ -62,6 +64,10 @@ static void print_line(Listing *listing, const TvAuditLine *line)
     g_autoptr(TvAuditRecord) record = parse_or_report(listing, line);
     if (!record)
         return;
+    if (listing->suggestions) {
+        tv_suggestions_add(listing->suggestions, record);
+        return;
+    }
     g_autofree char *text =
         listing->json ? tv_audit_text_json(record) : tv_audit_text_summary(record);
     puts(text);
@@ -98,14 +104,33 @@ static bool list_records(Listing *listing, int fd, GError **error)
     return read;
 }
 
+static void print_suggestions(const TvSuggestions *suggestions, bool json)
+{
+    g_autoptr(json_t) list = tv_suggestions_list(suggestions);
+    g_autofree char *yaml = tv_suggestions_yaml(list);
+    if (json)
+        tv_cli_print_json(list);
+    else if (json_array_size(list))
+        fputs(yaml, stdout);
+    else
+        tv_cli_say("these records hold no refusal that a rule would lift");
+    if (tv_suggestions_dropped(suggestions))
+        tv_cli_say("%" PRId64 " refusals past the first %d rules are left out; pick some with "
+                   "--sandbox or --last",
+                   tv_suggestions_dropped(suggestions), TV_SUGGESTIONS_MAX);
+}
+
 static int run_log(int argc, char **argv)
 {
     Listing listing = {.last = -1};
     const char *last = NULL;
+    bool suggest = false;
     const TvOption options[] = {
         {"json", 0, NULL, "print each record whole, as a line of JSON", .flag = &listing.json},
         {"last", 'n', "N", "print only the last N records", .text = &last},
         {"sandbox", 0, "HANDLE", "print only this sandbox's records", .text = &listing.sandbox},
+        {"suggest-rules", 0, NULL, "print the rules that would allow what was refused",
+         .flag = &suggest},
         {0},
     };
     const TvUsage usage = {"audit log [FLAGS] [FILE]",
@@ -121,9 +146,13 @@ static int run_log(int argc, char **argv)
     }
 
     g_autoptr(GError) error = NULL;
+    g_autoptr(TvSuggestions) suggestions = suggest ? tv_suggestions_new() : NULL;
+    listing.suggestions = suggestions;
     g_autofd int fd = open_log(operands[0], &error);
     if (fd < 0 || !list_records(&listing, fd, &error))
         return tv_cli_fail(error);
+    if (suggestions)
+        print_suggestions(suggestions, listing.json);
     return listing.damaged ? TV_EXIT_FAULT_FOUND : 0;
 }
 

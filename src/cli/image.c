@@ -80,11 +80,11 @@ static GBytes *load_dockerfile(const char *folder, const char *file, GError **er
     return NULL;
 }
 
-static json_t *build(const char *name, const char *folder, const char *file, const json_t *limits,
+static json_t *build(const char *name, const char *folder, const char *file, const json_t *settings,
                      GError **error)
 {
     g_autofree char *context = g_canonicalize_filename(folder, NULL);
-    g_autoptr(TvGrant) flags = tv_grant_parse(limits, context, error);
+    g_autoptr(TvGrant) flags = tv_grant_parse(settings, context, error);
     g_autoptr(GBytes) text = flags ? load_dockerfile(folder, file, error) : NULL;
     if (!text)
         return NULL;
@@ -102,12 +102,22 @@ static json_t *build(const char *name, const char *folder, const char *file, con
                        flags, error);
 }
 
+static json_t *list_of(const GPtrArray *words)
+{
+    json_t *list = json_array();
+    for (guint i = 0; i < words->len; i++)
+        json_array_append_new(list, tv_cli_word(words->pdata[i]));
+    return list;
+}
+
 static int run_build(int argc, char **argv)
 {
     const char *tag = NULL;
     const char *file = NULL;
     static const char *const LIMITS[] = {"memory", "cpus", "disk", "timeout", "ttl"};
     const char *given[G_N_ELEMENTS(LIMITS)] = {0};
+    g_autoptr(GPtrArray) rules = g_ptr_array_new();
+    g_autoptr(GPtrArray) secrets = g_ptr_array_new();
     bool as_json = false;
     const TvOption options[] = {
         {"tag", 't', "NAME", "another way to give NAME", .text = &tag},
@@ -117,6 +127,8 @@ static int run_build(int argc, char **argv)
         {LIMITS[2], 0, "SIZE", "its disk, which holds all that the build adds", .text = &given[2]},
         {LIMITS[3], 0, "TIME", "the longest that one RUN may take", .text = &given[3]},
         {LIMITS[4], 0, "TIME", "the longest that all steps may take", .text = &given[4]},
+        {"allow", 0, "RULE", "let RUN reach a host, or a preset such as @apt", .list = rules},
+        {"secret", 0, "NAME@HOST", "let RUN use a secret at a host, unseen", .list = secrets},
         {"json", 0, NULL, "print the image's record", .flag = &as_json},
         {0},
     };
@@ -137,13 +149,14 @@ static int run_build(int argc, char **argv)
         return TV_EXIT_FAILED;
     }
 
-    g_autoptr(json_t) limits = json_object();
+    g_autoptr(json_t) settings =
+        json_pack("{so so}", "allow", list_of(rules), "secrets", list_of(secrets));
     for (size_t i = 0; i < G_N_ELEMENTS(LIMITS); i++)
         if (given[i])
-            json_object_set_new(limits, LIMITS[i], tv_cli_word(given[i]));
+            json_object_set_new(settings, LIMITS[i], tv_cli_word(given[i]));
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) record = tv_image_check_name(name, &error)
-                                   ? build(name, *rest ? *rest : ".", file, limits, &error)
+                                   ? build(name, *rest ? *rest : ".", file, settings, &error)
                                    : NULL;
     return print_image(record, as_json, error);
 }

@@ -107,6 +107,15 @@ TvConfig *tv_config_load(const char *path, GError **error)
     return content ? tv_config_parse(path, content, error) : NULL;
 }
 
+TvConfig *tv_config_variant(const TvConfig *config, TvGrant *sandbox)
+{
+    TvConfig *variant = g_atomic_rc_box_new(TvConfig);
+    *variant = *config;
+    variant->sandbox = sandbox;
+    variant->origin = tv_config_ref((TvConfig *)config);
+    return variant;
+}
+
 TvConfig *tv_config_ref(TvConfig *config)
 {
     return g_atomic_rc_box_acquire(config);
@@ -116,7 +125,10 @@ static void clear_config(void *data)
 {
     TvConfig *config = data;
     tv_grant_free(config->sandbox);
-    tv_network_config_clear(&config->network);
+    if (config->origin)
+        tv_config_unref(config->origin);
+    else
+        tv_network_config_clear(&config->network);
 }
 
 void tv_config_unref(TvConfig *config)

@@ -15,7 +15,7 @@ typedef enum {
 const char *tv_isolation_name(TvIsolation isolation);
 
 /* Immutable and reference-counted, so that a call keeps the config that it began with. */
-typedef struct {
+typedef struct TvConfig {
     TvIsolation isolation;    /* isolation: auto */
     int64_t pool;             /* pool: 2 */
     int64_t max_sandboxes;    /* max_sandboxes: 512, running at once */
@@ -24,6 +24,7 @@ typedef struct {
     int64_t snapshot_disk_mb; /* snapshot_disk: 20G, for snapshots and paused sandboxes */
     TvGrant *sandbox;         /* sandbox: never NULL */
     TvNetworkConfig network;
+    struct TvConfig *origin; /* of a variant, which owns its `network` */
 } TvConfig;
 
 /* A missing file gives the defaults. An error starts with "FILE:LINE:COLUMN: ". */
@@ -32,6 +33,9 @@ TvConfig *tv_config_load(const char *path, GError **error);
 /* The two halves of tv_config_load. A missing file reads as an empty one. */
 GBytes *tv_config_read(const char *path, GError **error);
 TvConfig *tv_config_parse(const char *path, GBytes *content, GError **error);
+
+/* The same config with another `sandbox`, which it takes over. */
+TvConfig *tv_config_variant(const TvConfig *config, TvGrant *sandbox);
 
 TvConfig *tv_config_ref(TvConfig *config);
 void tv_config_unref(TvConfig *config);

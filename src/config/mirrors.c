@@ -6,8 +6,7 @@
 #include "base/program.h"
 #include "config/ini.h"
 
-/* apt takes long to answer, and is asked again only after this. */
-#define APT_MEMORY_US G_TIME_SPAN_MINUTE
+#define APT_LISTS "/var/lib/apt/lists"
 
 static const char *variable(const json_t *environment, const char *name)
 {
@@ -104,15 +103,17 @@ static void find_pypi(TvMirrors *mirrors, const char *stated, const json_t *envi
     }
 }
 
-/* Lines of "LABEL URL". Only a release's label tells Debian's archive from a vendor's. */
+/* Lines of "LABEL URL". Only a release's label tells Debian's archive from a vendor's. apt is
+ * slow to answer, so it is asked again only after an update. */
 static char *list_apt_sources(const char *apt_config)
 {
     static GMutex lock;
     static char *listed, *listed_for;
-    static int64_t listed_at;
+    static time_t listed_at;
+    struct stat lists = {0};
+    stat(APT_LISTS, &lists);
     TV_LOCKED(&lock);
-    if (!listed || g_strcmp0(listed_for, apt_config) != 0 ||
-        g_get_monotonic_time() - listed_at > APT_MEMORY_US) {
+    if (!listed || g_strcmp0(listed_for, apt_config) != 0 || listed_at != lists.st_mtime) {
         g_autofree char *setting = g_strconcat("APT_CONFIG=", apt_config, NULL);
         static const char PATH[] = "PATH=" TV_PROGRAM_PATH;
         const char *const argv[] = {"env",     "-i",           PATH,       setting,
@@ -123,7 +124,7 @@ static char *list_apt_sources(const char *apt_config)
             listed = g_strdup("");
         g_free(listed_for);
         listed_for = g_strdup(apt_config);
-        listed_at = g_get_monotonic_time();
+        listed_at = lists.st_mtime;
     }
     return g_strdup(listed);
 }

@@ -160,6 +160,17 @@ bool tv_reach_is_empty(const TvReach *reach)
     return false;
 }
 
+bool tv_reach_grants_host(const TvReach *reach, const char *pattern)
+{
+    const GArray *granted = reach->layers->pdata[0];
+    for (guint i = 0; i < granted->len; i++) {
+        const char *host = g_array_index(granted, Entry, i).rule->host;
+        if (tv_host_pattern_matches(host, pattern) || tv_host_pattern_matches(pattern, host))
+            return true;
+    }
+    return false;
+}
+
 static int compare_ports(const void *a, const void *b)
 {
     return *(const uint16_t *)a - *(const uint16_t *)b;

@@ -3,6 +3,7 @@
 
 #include "base/store.h"
 #include "config/secret.h"
+#include "config/secret_source.h"
 
 typedef struct TvVault TvVault;
 
@@ -10,7 +11,7 @@ typedef struct TvVault TvVault;
 TvVault *tv_vault_new(TvStore *store, const char *state);
 void tv_vault_free(TvVault *vault);
 
-/* `source` is {value}, {file} or {command, env, folder, refresh_ms}. It is tried first. */
+/* `source` is {value}, {file} or {command, env, refresh_ms}. It is tried first. */
 bool tv_vault_set(TvVault *vault, const char *name, const json_t *source, GError **error);
 bool tv_vault_remove(TvVault *vault, const char *name, GError **error);
 
@@ -18,11 +19,6 @@ bool tv_vault_remove(TvVault *vault, const char *name, GError **error);
 json_t *tv_vault_list(TvVault *vault, GError **error);
 
 bool tv_vault_check_has(TvVault *vault, const char *name, GError **error);
-
-/* Text that is wiped when it is freed. */
-typedef char TvSecretValue;
-void tv_secret_value_free(TvSecretValue *value);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvSecretValue, tv_secret_value_free)
 
 /* Today's value: UTF-8, not empty, and perhaps of several lines. Ask at each use: that is cheap,
  * except when a command is due to run. */

@@ -42,6 +42,9 @@ char *tv_audit_text_summary(const TvAuditRecord *record)
     const json_t *reason = json_object_get(envelope, "reason");
     if (reason)
         append_field(out, "  ", reason, 0);
+    const json_t *name = NULL;
+    json_array_foreach (json_object_get(envelope, "exposed"), index, name)
+        append_field(out, index ? "," : "  exposed: ", name, 0);
     return g_strchomp(g_string_free(out, false));
 }
 

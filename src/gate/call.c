@@ -2,6 +2,7 @@
 #include "gate/call.h"
 
 #include "base/json.h"
+#include "sandbox/access.h"
 
 #include <math.h>
 
@@ -22,6 +23,9 @@ void tv_call_note(const TvCall *call, TvSandbox *sandbox)
     tv_call_note_handle(call, tv_sandbox_handle(sandbox));
     call->trace->image = tv_sandbox_makeup(sandbox)->image;
     call->trace->isolation = tv_sandbox_isolation(sandbox);
+    g_autoptr(TvAccess) access = tv_sandbox_access(sandbox, NULL);
+    if (access)
+        json_object_update(call->trace->exposed, access->exposed);
 }
 
 bool tv_call_is_cancelled(const TvCall *call)
@@ -29,10 +33,17 @@ bool tv_call_is_cancelled(const TvCall *call)
     return tv_wait_check(&(TvWait){.cancel_fd = call->by.cancel_fd}) == TV_FLOW_CANCELLED;
 }
 
+bool tv_call_prepare(const TvCall *call, GError **error)
+{
+    const bool ready = tv_sandbox_prepare(call->sandbox, &call->by, error);
+    tv_call_note(call, call->sandbox);
+    return ready;
+}
+
 TvBorrowed *tv_call_borrow_sandbox(const TvCall *call, GError **error)
 {
     if (call->sandbox)
-        return tv_sandbox_ref(call->sandbox);
+        return tv_call_prepare(call, error) ? tv_sandbox_ref(call->sandbox) : NULL;
     TvSandbox *sandbox =
         tv_sandbox_create(call->sandboxes, &call->by, &(TvWish){0}, TV_SANDBOX_PASSING, error);
     if (sandbox)
@@ -50,8 +61,8 @@ static int64_t timeout_granted(const TvCall *call, const TvSandbox *sandbox)
     return 0;
 }
 
-bool tv_call_timeout(const TvCall *call, const TvSandbox *sandbox, int64_t *timeout_ms,
-                     GError **error)
+bool tv_call_timeout_or(const TvCall *call, const TvSandbox *sandbox, int64_t agent_default_ms,
+                        int64_t *timeout_ms, GError **error)
 {
     const int64_t granted = timeout_granted(call, sandbox);
     const double seconds = json_number_value(json_object_get(call->arguments, "timeout_s"));
@@ -63,6 +74,12 @@ bool tv_call_timeout(const TvCall *call, const TvSandbox *sandbox, int64_t *time
                        seconds, (double)granted / 1000);
     *timeout_ms = asked ? asked : granted;
     if (!*timeout_ms && call->role == TV_ROLE_AGENT)
-        *timeout_ms = AGENT_TIMEOUT_MS;
+        *timeout_ms = agent_default_ms;
     return true;
+}
+
+bool tv_call_timeout(const TvCall *call, const TvSandbox *sandbox, int64_t *timeout_ms,
+                     GError **error)
+{
+    return tv_call_timeout_or(call, sandbox, AGENT_TIMEOUT_MS, timeout_ms, error);
 }

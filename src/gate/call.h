@@ -7,6 +7,7 @@
 /* What a call has touched, for its audit records. */
 typedef struct {
     json_t *handles;
+    json_t *exposed;       /* name -> value, of the secrets that its sandboxes hold */
     TvDigest image;        /* empty until a sandbox is noted */
     TvIsolation isolation; /* TV_ISOLATION_AUTO when this host offers none */
 } TvTrace;
@@ -37,12 +38,19 @@ void tv_call_note_handle(const TvCall *call, const char *handle);
 
 bool tv_call_is_cancelled(const TvCall *call);
 
+/* Readies call->sandbox for a command. */
+bool tv_call_prepare(const TvCall *call, GError **error);
+
 /* The sandbox that the call names, or else a new, passing one. Hold it as g_autoptr(TvBorrowed). */
 TvBorrowed *tv_call_borrow_sandbox(const TvCall *call, GError **error);
 
 /* The argument timeout_s, held to the grant, or else the default. 0 stands for no limit. */
 bool tv_call_timeout(const TvCall *call, const TvSandbox *sandbox, int64_t *timeout_ms,
                      GError **error);
+
+/* The same, with another default for a model. */
+bool tv_call_timeout_or(const TvCall *call, const TvSandbox *sandbox, int64_t agent_default_ms,
+                        int64_t *timeout_ms, GError **error);
 
 /* Makes the caller's tv_client_await_start return. The handler may then use call->stream, on any
  * lane but those of JSON and notices, and must report no more progress. */

@@ -1,23 +1,52 @@
 /* What the audit log says of a call. docs/audit.md lists the members. */
 #include "gate/envelope.h"
 
+#include "base/json.h"
+#include "config/secret.h"
+
 static const char *const ROLES[] = {[TV_ROLE_AGENT] = "agent", [TV_ROLE_OPERATOR] = "operator"};
 static const char *const EFFECTS[] = {
     [TV_EFFECT_READ] = "read", [TV_EFFECT_WRITE] = "write", [TV_EFFECT_OUTWARD] = "outward"};
 
+/* A digest would let a short password be guessed, so an exposed value stands as its placeholder. */
+static json_t *without_secrets(const json_t *string, json_t *exposed)
+{
+    g_autoptr(GString) text =
+        g_string_new_len(json_string_value(string), (gssize)json_string_length(string));
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (exposed, name, value) {
+        const TvPlaceholder placeholder = tv_secret_placeholder(name);
+        GString *clean = g_string_sized_new(text->len);
+        const char *rest = text->str;
+        const char *end = rest + text->len;
+        for (const char *found = NULL;
+             (found = memmem(rest, (size_t)(end - rest), json_string_value(value),
+                             json_string_length(value)));
+             rest = found + json_string_length(value))
+            g_string_append(g_string_append_len(clean, rest, found - rest), placeholder.text);
+        g_string_append_len(clean, rest, end - rest);
+        g_string_free(text, true);
+        text = clean;
+    }
+    return json_stringn(text->str, text->len);
+}
+
 /* Leaves out what differs between two runs of one thing: times, and all of a handle but its kind.
  */
-static json_t *essence(json_t *value)
+static json_t *essence(json_t *value, json_t *exposed)
 {
     if (json_is_string(value) && json_string_length(value) == TV_HANDLE_LENGTH &&
         tv_handle_parse(json_string_value(value), NULL))
         return json_stringn(json_string_value(value), TV_HANDLE_KIND_LENGTH);
+    if (json_is_string(value) && json_object_size(exposed))
+        return without_secrets(value, exposed);
     json_t *member = NULL;
     if (json_is_array(value)) {
         json_t *list = json_array();
         size_t index = 0;
         json_array_foreach (value, index, member)
-            json_array_append_new(list, essence(member));
+            json_array_append_new(list, essence(member, exposed));
         return list;
     }
     if (!json_is_object(value))
@@ -26,17 +55,38 @@ static json_t *essence(json_t *value)
     const char *key = NULL;
     json_object_foreach (value, key, member)
         if (!g_str_equal(key, "created_at") && !g_str_equal(key, "expires_at"))
-            json_object_set_new(object, key, essence(member));
+            json_object_set_new(object, key, essence(member, exposed));
     return object;
 }
 
-static void add_digest(json_t *envelope, const char *key, const json_t *value)
+static void add_digest(const TvCall *call, json_t *envelope, const char *key, const json_t *value)
 {
     if (!value)
         return;
-    g_autoptr(json_t) lasting = essence((json_t *)value);
+    g_autoptr(json_t) lasting = essence((json_t *)value, call->trace->exposed);
     const TvDigest digest = tv_digest_json(lasting);
     json_object_set_new(envelope, key, json_string(digest.hex));
+}
+
+static json_t *public_arguments(const TvCall *call)
+{
+    json_t *arguments = json_copy((json_t *)call->arguments);
+    for (const TvField *field = call->operation->arguments; field && field->name; field++)
+        if (field->secret)
+            json_object_del(arguments, field->name);
+    return arguments;
+}
+
+/* The secrets that the call's sandboxes hold, and `granted`, which may be NULL. */
+static void add_exposed(const TvCall *call, json_t *envelope, const json_t *granted)
+{
+    g_autoptr(json_t) names = json_array();
+    for (void *at = json_object_iter(call->trace->exposed); at;
+         at = json_object_iter_next(call->trace->exposed, at))
+        tv_json_add_text(names, json_object_iter_key(at));
+    tv_json_add_texts(names, granted);
+    if (json_array_size(names))
+        json_object_set(envelope, "exposed", names);
 }
 
 static json_t *begin(const TvCall *call, const char *phase)
@@ -58,8 +108,14 @@ json_t *tv_envelope_decision(const TvCall *call, const GError *refusal)
         json_object_set_new(envelope, "reason", json_string(tv_error_name(refusal)));
     g_autoptr(TvGrant) grant = tv_grant_merge(call->by.config->sandbox, call->by.flags);
     g_autoptr(json_t) granted = tv_grant_to_json(grant);
-    add_digest(envelope, "grant", granted);
-    add_digest(envelope, "arguments", call->arguments);
+    add_digest(call, envelope, "grant", granted);
+    g_autoptr(json_t) arguments = public_arguments(call);
+    add_digest(call, envelope, "arguments", arguments);
+    /* So that the log says it before a new sandbox gets a value. */
+    const bool makes_sandbox = !refusal && !call->sandbox &&
+                               call->operation->role == TV_ROLE_AGENT &&
+                               call->operation->effect != TV_EFFECT_READ;
+    add_exposed(call, envelope, makes_sandbox ? grant->expose_secrets : NULL);
     return envelope;
 }
 
@@ -67,6 +123,7 @@ json_t *tv_envelope_outcome(const TvCall *call, const json_t *result, const GErr
 {
     json_t *envelope = begin(call, "outcome");
     json_object_set_new(envelope, "outcome", json_string(result ? "ok" : tv_error_name(failure)));
-    add_digest(envelope, "result", result);
+    add_digest(call, envelope, "result", result);
+    add_exposed(call, envelope, NULL);
     return envelope;
 }

@@ -54,7 +54,8 @@ static json_t *carry_out(TvAudit *audit, const TvCall *call, int64_t decision, G
 json_t *tv_gate_call(const TvGate *gate, const TvCall *call, GError **error)
 {
     g_autoptr(json_t) handles = json_array();
-    TvTrace trace = {handles};
+    g_autoptr(json_t) exposed = json_object();
+    TvTrace trace = {handles, exposed};
     if (!tv_isolation_choose(tv_host_cpu(), call->by.config->isolation, &trace.isolation, NULL))
         trace.isolation = TV_ISOLATION_AUTO;
     TvCall own = *call;

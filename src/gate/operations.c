@@ -8,6 +8,7 @@ static void *gather(G_GNUC_UNUSED void *data)
         tv_process_operations, tv_file_operations,      tv_snapshot_operations,
         tv_copy_operations,    tv_port_operations,      tv_image_operations,
         tv_volume_operations,  tv_workspace_operations, tv_daemon_operations,
+        tv_secret_operations,  tv_package_operations,
     };
     GPtrArray *all = g_ptr_array_new();
     for (size_t i = 0; i < G_N_ELEMENTS(GROUPS); i++)

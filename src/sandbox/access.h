@@ -13,10 +13,25 @@ typedef struct {
     GPtrArray *secrets; /* of TvSecretGrant */
     /* For each command: placeholders, exposed values and mirrors. */
     json_t *env;
+
+    json_t *narrowings;  /* lists of rules, oldest first */
+    json_t *exposed;     /* name -> value, of each secret that the guest was given */
+    json_t *environment; /* of the caller that made it run; may be NULL */
+    char *config_path;
 } TvAccess;
 
 /* NULL until it first runs. With `today`, it follows an edit of the config first. */
 TvAccess *tv_sandbox_access(TvSandbox *sandbox, const TvConfig *today);
+
+/* The rules of its last narrowing, or else of its grant. */
+const json_t *tv_access_rules(const TvAccess *access);
+
+/* Comes before tv_command_request: wakes the sandbox, and brings its variables up to date. */
+bool tv_sandbox_prepare(TvSandbox *sandbox, const TvRequester *by, GError **error);
+
+/* Gives up, for good, all that these rules do not allow. Its connections are still to review. */
+bool tv_sandbox_narrow(TvSandbox *sandbox, const TvRequester *by, const json_t *rules,
+                       GError **error);
 
 void tv_access_unref(TvAccess *access);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvAccess, tv_access_unref)

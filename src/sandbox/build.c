@@ -3,6 +3,7 @@
 #include "sandbox/build.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "image/import.h"
 #include "sandbox/build_step.h"
 #include "sandbox/errand.h"
@@ -76,11 +77,12 @@ static bool prepare(Job *job, GError **error)
     return true;
 }
 
-static TvGrant *limits_of(const TvGrant *grant)
+static TvGrant *for_building(const TvGrant *grant)
 {
     TvGrant *bare = tv_grant_new();
-    if (grant)
-        bare->limits = grant->limits;
+    bare->limits = grant->limits;
+    tv_json_add_texts(bare->allow, grant->allow);
+    tv_json_add_texts(bare->secrets, grant->secrets);
     return bare;
 }
 
@@ -111,14 +113,13 @@ static bool export_layer(const TvBuilder *builder, const char *path, int64_t roo
 
 static bool make_layer(const Job *job, TvSandboxes *all, const char *path, GError **error)
 {
-    g_autoptr(TvGrant) allowed = limits_of(job->by->config->sandbox);
-    g_autoptr(TvGrant) flags = limits_of(job->by->flags);
+    g_autoptr(TvGrant) flags = for_building(job->by->flags);
     flags->image = g_strdup(job->base_digest);
-    TvConfig config = *job->by->config;
-    config.sandbox = allowed;
-    config.pool = 0;
+    g_autoptr(TvConfig) config =
+        tv_config_variant(job->by->config, for_building(job->by->config->sandbox));
+    config->pool = 0;
     TvRequester by = *job->by;
-    by.config = &config;
+    by.config = config;
     by.flags = flags;
 
     g_autoptr(TvBorrowed) sandbox =

@@ -14,7 +14,7 @@ typedef struct {
 } TvBuild;
 
 /* Returns the catalog's record. Each step, and each line that it prints, is progress. Of the
- * requester's grant only the limits apply, so that nothing else of the host ends up in the image.
- */
+ * requester's grant only the limits, rules and placeholders apply, so that nothing else of the host
+ * ends up in the image. */
 json_t *tv_build_image(TvSandboxes *all, const TvRequester *by, const TvBuild *build,
                        GError **error);

@@ -2,6 +2,7 @@
 #include "sandbox/command.h"
 
 #include "base/json.h"
+#include "sandbox/access.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -48,6 +49,9 @@ TvMessage *tv_command_request(const TvSandbox *sandbox, const char *service,
         json_object_del(env, "USER");
         json_object_del(env, "LOGNAME");
     }
+    g_autoptr(TvAccess) access = tv_sandbox_access((TvSandbox *)sandbox, NULL);
+    if (access)
+        json_object_update(env, access->env);
     json_object_update(env, makeup->grant->env);
     json_object_update(env, (json_t *)command->env);
     const char *name = NULL;

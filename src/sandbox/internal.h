@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/store.h"
+#include "sandbox/access.h"
 #include "sandbox/mounts.h"
 #include "sandbox/sandbox.h"
 #include "vm/pool.h"
@@ -40,6 +41,7 @@ struct TvSandbox {
     bool claimed;
     bool tended; /* the keeper has it in hand */
     int errands;
+    TvAccess *access;
     int64_t used_at, next_look; /* by tv_clock_ms */
 
     /* Read under the lock or the claim, and changed under both: */
@@ -67,6 +69,7 @@ struct TvSandboxes {
     char *state;
     char *drafts;
     TvStore *store;
+    TvVault *vault;
     TvTemplates *templates;
     TvPool *pool;
     GThread *keeper;
@@ -104,6 +107,12 @@ TvClaim *tv_sandbox_claim(TvSandbox *sandbox);
 void tv_sandbox_release(TvClaim *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvClaim, tv_sandbox_release)
 #define TV_CLAIMED(sandbox) G_GNUC_UNUSED g_autoptr(TvClaim) claim = tv_sandbox_claim(sandbox)
+
+/* access.c */
+
+/* Before each start or restore. `allow` narrows it, unless that is NULL. */
+bool tv_access_begin(TvSandbox *sandbox, const TvRequester *by, const json_t *allow,
+                     GError **error);
 
 /* records.c */
 

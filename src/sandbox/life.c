@@ -2,6 +2,7 @@
 #include "sandbox/internal.h"
 
 #include "image/setup.h"
+#include "sandbox/apt_mirror.h"
 #include "sandbox/copy.h"
 #include "sandbox/workspace.h"
 #include "vm/isolation.h"
@@ -114,6 +115,8 @@ static bool start(TvSandbox *sandbox, const TvRequester *by, const TvImage *imag
 static bool furnish(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
     const TvGrant *grant = sandbox->makeup->grant;
+    if (!tv_apt_mirror_use(sandbox, by, error))
+        return false;
     if (grant->workspace && !tv_workspace_fill(sandbox, by, error))
         return false;
     for (guint i = 0; i < grant->copies->len; i++) {
@@ -134,7 +137,8 @@ TvSandbox *tv_sandbox_create(TvSandboxes *all, const TvRequester *by, const TvWi
                                        : NULL;
     if (!sandbox)
         return NULL;
-    if (start(sandbox, by, image, error) && furnish(sandbox, by, error))
+    if (tv_access_begin(sandbox, by, wish->allow, error) && start(sandbox, by, image, error) &&
+        furnish(sandbox, by, error))
         return g_steal_pointer(&sandbox);
     tv_sandbox_destroy(sandbox);
     return NULL;

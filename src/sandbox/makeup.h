@@ -11,6 +11,7 @@ typedef struct {
     int64_t memory_mb;
     int64_t cpus;
     int64_t ttl_ms;
+    const json_t *allow; /* a list of rules */
 } TvWish;
 
 typedef struct {

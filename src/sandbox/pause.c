@@ -75,8 +75,8 @@ static bool resume(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
     g_autofree char *folder = paused_folder(sandbox);
     const TvBase base = tv_sandbox_base(sandbox);
-    if (tv_sandbox_readmit(sandbox, by, error) && tv_saved_verify(folder, error) &&
-        tv_saved_restore(sandbox, by, folder, NULL, error)) {
+    if (tv_access_begin(sandbox, by, NULL, error) && tv_sandbox_readmit(sandbox, by, error) &&
+        tv_saved_verify(folder, error) && tv_saved_restore(sandbox, by, folder, NULL, error)) {
         tv_path_remove(folder);
         set_paused_bytes(sandbox, 0);
         return true;

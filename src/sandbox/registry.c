@@ -8,6 +8,7 @@ static void clear_sandbox(void *data)
     TvSandbox *sandbox = data;
     tv_makeup_unref(sandbox->makeup);
     g_clear_pointer(&sandbox->mounted, tv_grant_free);
+    g_clear_pointer(&sandbox->access, tv_access_unref);
     g_free(sandbox->folder);
     g_free(sandbox->reason);
 }
@@ -37,6 +38,7 @@ static void free_all(TvSandboxes *all)
     g_hash_table_unref(all->sandboxes);
     g_ptr_array_unref(all->snapshots);
     g_clear_pointer(&all->templates, tv_templates_free);
+    g_clear_pointer(&all->vault, tv_vault_free);
     g_clear_pointer(&all->store, tv_store_close);
     g_mutex_clear(&all->lock);
     g_cond_clear(&all->released);
@@ -62,6 +64,7 @@ TvSandboxes *tv_sandboxes_open(const char *state, GError **error)
         free_all(all);
         return NULL;
     }
+    all->vault = tv_vault_new(all->store, state);
     tv_storage_sweep_all(all);
     all->templates = tv_templates_new();
     all->pool = tv_pool_new(all->drafts);
@@ -120,12 +123,18 @@ static json_t *describe(const TvSandbox *sandbox)
     const TvGrant *grant = sandbox->makeup->grant;
     g_autofree char *created = tv_text_time(sandbox->created_at, false);
     g_autofree char *expires = tv_text_time(sandbox->expires_at, false);
-    return json_pack("{ss ss ss* ss ss sI sI sI ss ss}", "sandbox", sandbox->handle.text, "state",
-                     tv_state_name(sandbox->state), "reason", sandbox->reason, "image",
-                     grant->image, "isolation", tv_isolation_name(sandbox->isolation), "memory_mb",
-                     (json_int_t)grant->limits.memory_mb, "cpus", (json_int_t)grant->limits.cpus,
-                     "disk_mb", (json_int_t)grant->limits.disk_mb, "created_at", created,
-                     "expires_at", expires);
+    json_t *description = json_pack(
+        "{ss ss ss* ss ss sI sI sI ss ss}", "sandbox", sandbox->handle.text, "state",
+        tv_state_name(sandbox->state), "reason", sandbox->reason, "image", grant->image,
+        "isolation", tv_isolation_name(sandbox->isolation), "memory_mb",
+        (json_int_t)grant->limits.memory_mb, "cpus", (json_int_t)grant->limits.cpus, "disk_mb",
+        (json_int_t)grant->limits.disk_mb, "created_at", created, "expires_at", expires);
+    const TvAccess *access = sandbox->access;
+    if (access && json_array_size(access->grant->allow))
+        json_object_set_new(description, "allow", json_deep_copy(tv_access_rules(access)));
+    if (access && access->secrets->len)
+        json_object_set_new(description, "secrets", json_deep_copy(access->grant->secrets));
+    return description;
 }
 
 json_t *tv_sandbox_describe(TvSandbox *sandbox)

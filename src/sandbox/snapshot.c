@@ -155,22 +155,23 @@ bool tv_snapshot_remove(TvSandboxes *all, const TvRequester *by, const char *sna
     return true;
 }
 
-static bool run_copy(TvSandbox *copy, const TvRequester *by, const TvBase *base, const char *folder,
-                     TvTemplate *template, GError **error)
+static bool run_copy(TvSandbox *copy, const TvRequester *by, const json_t *allow,
+                     const TvBase *base, const char *folder, TvTemplate *template, GError **error)
 {
     TV_CLAIMED(copy);
     tv_sandbox_set_base(copy, base);
     g_autofree char *files = g_build_filename(folder, FILES_FOLDER, NULL);
     return tv_saved_link_files(files, copy->folder, error) &&
+           tv_access_begin(copy, by, allow, error) &&
            tv_saved_restore(copy, by, folder, template, error);
 }
 
 static TvSandbox *start_copy(TvSandboxes *all, const TvRequester *by, TvMakeup *makeup,
-                             const TvBase *base, const char *folder, TvTemplate *template,
-                             GError **error)
+                             const json_t *allow, const TvBase *base, const char *folder,
+                             TvTemplate *template, GError **error)
 {
     g_autoptr(TvSandbox) copy = tv_sandbox_admit(all, by, makeup, TV_SANDBOX_LASTING, error);
-    if (!copy || run_copy(copy, by, base, folder, template, error))
+    if (!copy || run_copy(copy, by, allow, base, folder, template, error))
         return g_steal_pointer(&copy);
     tv_sandbox_destroy(copy);
     return NULL;
@@ -184,9 +185,10 @@ TvSandbox *tv_snapshot_restore(TvSandboxes *all, const TvRequester *by, const ch
         return NULL;
     g_autofree char *folder = folder_of(all, found);
     g_autoptr(TvMakeup) makeup = tv_makeup_inherit(origin->makeup, by, wish, error);
-    TvSandbox *sandbox = makeup && tv_saved_verify(folder, error)
-                             ? start_copy(all, by, makeup, &origin->base, folder, NULL, error)
-                             : NULL;
+    TvSandbox *sandbox =
+        makeup && tv_saved_verify(folder, error)
+            ? start_copy(all, by, makeup, wish->allow, &origin->base, folder, NULL, error)
+            : NULL;
     if (!sandbox)
         g_prefix_error(error, "cannot start from snapshot %s: ", found->text);
     return sandbox;
@@ -205,7 +207,7 @@ GPtrArray *tv_sandbox_fork(TvSandbox *sandbox, const TvRequester *by, int64_t co
     g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func((GDestroyNotify)tv_sandbox_unref);
     while (copies->len < count) {
         TvSandbox *copy =
-            start_copy(sandbox->all, by, sandbox->makeup, &base, draft, template, error);
+            start_copy(sandbox->all, by, sandbox->makeup, NULL, &base, draft, template, error);
         if (!copy) {
             for (guint i = 0; i < copies->len; i++)
                 tv_sandbox_destroy(copies->pdata[i]);

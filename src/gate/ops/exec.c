@@ -61,6 +61,18 @@ static json_t *capture(const TvErrand *errand, const json_t *text, GError **erro
     return result;
 }
 
+json_t *tv_exec_captured(TvSandbox *sandbox, const TvRequester *by, const TvCommand *command,
+                         int64_t timeout_ms, GError **error)
+{
+    TvMessage *request = tv_command_request(sandbox, "exec", command);
+    const TvWait wait = tv_command_limit(&request, by, timeout_ms);
+    g_auto(TvErrand) errand = {0};
+    if (!tv_errand_begin(&errand, sandbox, by, request, error))
+        return NULL;
+    errand.wait = wait;
+    return capture(&errand, NULL, error);
+}
+
 static json_t *attach(const TvCall *call, const TvErrand *errand, GError **error)
 {
     TvFlow flow = TV_FLOW_OK;
@@ -135,7 +147,7 @@ void tv_narrate_section(GString *text, const char *heading, const json_t *conten
         g_string_append_c(text, '\n');
 }
 
-static void narrate(const json_t *result, GString *text)
+void tv_narrate_exec(const json_t *result, GString *text)
 {
     if (json_object_get(result, "process")) {
         tv_narrate_background(result, text);
@@ -175,7 +187,7 @@ static const TvField ARGUMENTS[] = {
     {0},
 };
 
-static const TvField RESULTS[] = {
+const TvField tv_exec_fields[] = {
     {"exit_code", TV_TYPE_INTEGER,
      "Its own; or 128+N for signal N, 124 timed out, 126 not executable, 127 not found."},
     {"signal", TV_TYPE_TEXT, "What killed it, such as SIGKILL.", .nullable = true},
@@ -194,6 +206,6 @@ const TvOperation tv_exec_operations[] = {
      "shell: files last between calls, and cd and export do not. In the default image, sudo needs "
      "no password.",
      TV_ROLE_AGENT, TV_EFFECT_WRITE, .destructive = true, .arguments = ARGUMENTS,
-     .results = RESULTS, .handle = exec, .narrate = narrate},
+     .results = tv_exec_fields, .handle = exec, .narrate = tv_narrate_exec},
     {0},
 };

@@ -16,6 +16,8 @@ extern const TvOperation tv_port_operations[];
 extern const TvOperation tv_image_operations[];
 extern const TvOperation tv_workspace_operations[];
 extern const TvOperation tv_volume_operations[];
+extern const TvOperation tv_secret_operations[];
+extern const TvOperation tv_package_operations[];
 extern const TvOperation tv_daemon_operations[];
 
 #define TV_FIELD_SANDBOX                                                                           \
@@ -33,6 +35,12 @@ void tv_narrate_sandboxes(const json_t *result, GString *text);
 
 /* Adds "HEADING:", and on the lines after it the string, unless that is empty. */
 void tv_narrate_section(GString *text, const char *heading, const json_t *content);
+
+/* Runs a command with no input, and gives exec's result. */
+json_t *tv_exec_captured(TvSandbox *sandbox, const TvRequester *by, const TvCommand *command,
+                         int64_t timeout_ms, GError **error);
+extern const TvField tv_exec_fields[];
+void tv_narrate_exec(const json_t *result, GString *text);
 
 /* `exec` with `background`, in call->sandbox. Its result has the member `process`. */
 json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GError **error);

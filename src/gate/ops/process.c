@@ -74,6 +74,8 @@ json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GErr
     if (json_object_get(call->arguments, "timeout_s") &&
         !tv_call_timeout(call, call->sandbox, &timeout_ms, error))
         return NULL;
+    if (!tv_call_prepare(call, error))
+        return NULL;
     json_t *result = tv_background_start(call->sandbox, &call->by, command, timeout_ms, error);
     json_t *complaint = json_object_get(result, "complaint");
     if (complaint) {

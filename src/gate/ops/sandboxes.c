@@ -1,5 +1,7 @@
-/* Creates, lists and destroys sandboxes. */
+/* Creates, lists, narrows and destroys sandboxes. */
 #include "gate/ops/ops.h"
+#include "sandbox/access.h"
+#include "sandbox/network.h"
 #include "sandbox/snapshot.h"
 
 #include <inttypes.h>
@@ -16,8 +18,19 @@ const TvField tv_sandbox_fields[] = {
     {"disk_mb", TV_TYPE_INTEGER, "Its disk, in MiB.", .required = true},
     {"created_at", TV_TYPE_TEXT, "In RFC 3339.", .required = true},
     {"expires_at", TV_TYPE_TEXT, "When it ends, with its files.", .required = true},
+    {"allow", TV_TYPE_TEXT_LIST, "The rules for what it may reach."},
+    {"secrets", TV_TYPE_TEXT_LIST,
+     "NAME@HOST: the variable NAME works in the headers of requests to HOST."},
     {0},
 };
+
+static void narrate_list(GString *text, const char *start, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        g_string_append_printf(text, "%s%s%s", i ? "; " : start,
+                               json_string_value(json_array_get(list, i)),
+                               i + 1 == json_array_size(list) ? "." : "");
+}
 
 void tv_narrate_sandbox(const json_t *sandbox, GString *text)
 {
@@ -33,6 +46,10 @@ void tv_narrate_sandbox(const json_t *sandbox, GString *text)
                            tv_json_integer(sandbox, "memory_mb", 0),
                            tv_json_integer(sandbox, "cpus", 0), tv_json_text(sandbox, "isolation"),
                            tv_json_text(sandbox, "expires_at"));
+    narrate_list(text, " It may reach only: ", json_object_get(sandbox, "allow"));
+    narrate_list(text,
+                 " Each of these variables stands for a secret in request headers to its host: ",
+                 json_object_get(sandbox, "secrets"));
 }
 
 void tv_narrate_sandboxes(const json_t *result, GString *text)
@@ -51,7 +68,8 @@ static TvSandbox *start(const TvCall *call, GError **error)
     const json_t *arguments = call->arguments;
     const TvWish wish = {
         tv_json_text(arguments, "image"), tv_json_integer(arguments, "memory_mb", 0),
-        tv_json_integer(arguments, "cpus", 0), tv_json_integer(arguments, "ttl_s", 0) * 1000};
+        tv_json_integer(arguments, "cpus", 0), tv_json_integer(arguments, "ttl_s", 0) * 1000,
+        json_object_get(arguments, "allow")};
     const char *from = tv_json_text(arguments, "from");
     if (!from)
         return tv_sandbox_create(call->sandboxes, &call->by, &wish, TV_SANDBOX_LASTING, error);
@@ -65,11 +83,6 @@ static TvSandbox *start(const TvCall *call, GError **error)
 
 static json_t *create(const TvCall *call, GError **error)
 {
-    if (json_array_size(json_object_get(call->arguments, "allow")) > 0) {
-        tv_set_error(error, TV_ERROR_DENIED,
-                     "no host is granted, since sandboxes have no network; leave out allow");
-        return NULL;
-    }
     g_autoptr(TvSandbox) sandbox = start(call, error);
     if (!sandbox)
         return NULL;
@@ -86,6 +99,28 @@ static json_t *list(const TvCall *call, G_GNUC_UNUSED GError **error)
 {
     const bool all = tv_json_flag(call->arguments, "all");
     return json_pack("{so}", "sandboxes", tv_sandboxes_list(call->sandboxes, &call->by, all));
+}
+
+static json_t *narrow(const TvCall *call, GError **error)
+{
+    if (!tv_sandbox_narrow(call->sandbox, &call->by, json_object_get(call->arguments, "allow"),
+                           error))
+        return NULL;
+    const int64_t ended = 0; /* until tv_network_review exists */
+    g_autoptr(TvAccess) access = tv_sandbox_access(call->sandbox, NULL);
+    return json_pack("{ss so sI}", "sandbox", tv_sandbox_handle(call->sandbox), "allow",
+                     json_deep_copy(tv_access_rules(access)), "ended_connections",
+                     (json_int_t)ended);
+}
+
+static void narrate_narrow(const json_t *result, GString *text)
+{
+    const json_t *rules = json_object_get(result, "allow");
+    g_string_append_printf(text, "Sandbox %s%s", tv_json_text(result, "sandbox"),
+                           json_array_size(rules) ? "" : " now has no network.");
+    narrate_list(text, " may now reach only: ", rules);
+    g_string_append_printf(text, " Connections that this ended: %" PRId64 ".",
+                           tv_json_integer(result, "ended_connections", 0));
 }
 
 static json_t *destroy(const TvCall *call, G_GNUC_UNUSED GError **error)
@@ -112,7 +147,24 @@ static const TvField CREATE[] = {
     {"cpus", TV_TYPE_INTEGER, "The default is 1.", .min = 1, .max = TV_CPUS_MAX},
     {"ttl_s", TV_TYPE_INTEGER, "Its lifetime, in seconds. The default is one hour.", .min = 1,
      .max = (double)TV_LIFETIME_MS_MAX / 1000},
-    {"allow", TV_TYPE_TEXT_LIST, "Hosts to reach, among those granted. None is granted."},
+    {"allow", TV_TYPE_TEXT_LIST,
+     "Rules to keep, within those that the user granted, such as @pypi or example.com. The default "
+     "is all of those; [] is no network."},
+    {0},
+};
+
+static const TvField NARROW[] = {
+    TV_FIELD_SANDBOX,
+    {"allow", TV_TYPE_TEXT_LIST,
+     "The rules to keep, such as example.com or GET https://example.com/docs/*; [] for none.",
+     .required = true},
+    {0},
+};
+
+static const TvField NARROWED[] = {
+    {"sandbox", TV_TYPE_TEXT, "Its handle.", .required = true},
+    {"allow", TV_TYPE_TEXT_LIST, "The rules that are left.", .required = true},
+    {"ended_connections", TV_TYPE_INTEGER, "How many were no longer allowed.", .required = true},
     {0},
 };
 
@@ -132,6 +184,11 @@ const TvOperation tv_sandbox_operations[] = {
      TV_ROLE_AGENT, TV_EFFECT_READ, .idempotent = true,
      .arguments = (const TvField[]){{"all", TV_TYPE_FLAG, .operator_only = true}, {0}},
      .results = tv_sandboxes_fields, .handle = list, .narrate = tv_narrate_sandboxes},
+    {"sandbox_narrow", "Narrow a sandbox's network",
+     "Takes network access away from a sandbox for good, as before running code that you do not "
+     "trust. It cannot add any.",
+     TV_ROLE_AGENT, TV_EFFECT_WRITE, .destructive = true, .idempotent = true, .arguments = NARROW,
+     .results = NARROWED, .handle = narrow, .narrate = narrate_narrow},
     {"sandbox_destroy", "Destroy a sandbox", "Ends a sandbox's processes, and deletes its files.",
      TV_ROLE_AGENT, TV_EFFECT_WRITE, .destructive = true, .idempotent = true,
      .arguments = (const TvField[]){TV_FIELD_SANDBOX, {0}},

@@ -1,0 +1,246 @@
+/* The secrets of one state folder. A record's whole source is sealed, and bound to its name, so
+ * that the database alone can neither show a value nor plant a command. */
+#include "config/vault.h"
+
+#include "base/json.h"
+#include "base/seal.h"
+#include "base/text.h"
+
+#define KIND "secret"
+#define FORMAT 1
+/* A guest's requests must not run a failing command over and over. */
+#define RETRY_US (2 * G_TIME_SPAN_SECOND)
+
+/* Reference-counted. Setting a secret makes a new one. */
+typedef struct {
+    json_t *record;
+    GMutex lock; /* held while its command runs, so that it runs once for all who wait */
+    TvSecretValue *printed;
+    GError *failure;
+    int64_t good_until;
+} Secret;
+
+struct TvVault {
+    TvStore *store;
+    char *key_path;
+    GMutex lock;
+    GTree *secrets; /* by name; NULL until first used */
+};
+
+static void clear_secret(void *data)
+{
+    Secret *secret = data;
+    json_decref(secret->record);
+    g_mutex_clear(&secret->lock);
+    tv_secret_value_free(secret->printed);
+    g_clear_error(&secret->failure);
+}
+
+static void unref_secret(void *secret)
+{
+    g_atomic_rc_box_release_full(secret, clear_secret);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Secret, unref_secret)
+
+static Secret *add(TvVault *vault, const char *name, json_t *record)
+{
+    Secret *secret = g_atomic_rc_box_new0(Secret);
+    secret->record = json_incref(record);
+    g_mutex_init(&secret->lock);
+    g_tree_insert(vault->secrets, g_strdup(name), secret);
+    return secret;
+}
+
+TvVault *tv_vault_new(TvStore *store, const char *state)
+{
+    TvVault *vault = g_new(TvVault, 1);
+    *vault = (TvVault){store, g_build_filename(state, "secrets.key", NULL)};
+    g_mutex_init(&vault->lock);
+    return vault;
+}
+
+void tv_vault_free(TvVault *vault)
+{
+    g_clear_pointer(&vault->secrets, g_tree_unref);
+    g_mutex_clear(&vault->lock);
+    g_free(vault->key_path);
+    g_free(vault);
+}
+
+static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *data)
+{
+    return strcmp(a, b);
+}
+
+/* Under the lock. */
+static bool load(TvVault *vault, GError **error)
+{
+    g_autoptr(json_t) records = vault->secrets ? NULL : tv_store_list(vault->store, KIND, error);
+    if (records)
+        vault->secrets = g_tree_new_full(compare_names, NULL, g_free, unref_secret);
+    const char *name = NULL;
+    json_t *record = NULL;
+    json_object_foreach (records, name, record)
+        add(vault, name, record);
+    return vault->secrets != NULL;
+}
+
+static Secret *find(TvVault *vault, const char *name, GError **error)
+{
+    TV_LOCKED(&vault->lock);
+    if (!tv_secret_check_name(name, error) || !load(vault, error))
+        return NULL;
+    Secret *secret = g_tree_lookup(vault->secrets, name);
+    if (secret)
+        return g_atomic_rc_box_acquire(secret);
+    tv_set_error(error, TV_ERROR_NOT_FOUND,
+                 "there is no secret %s; the user stores one with `toolvm secret set %s`", name,
+                 name);
+    return NULL;
+}
+
+static bool load_key(const TvVault *vault, TvSealKey *key, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    return tv_seal_key_load(vault->key_path, key, &failure) ||
+           tv_fail(error, TV_ERROR_DAMAGED,
+                   "%s; restore it from a backup, or else delete it, remove each secret with "
+                   "`toolvm secret rm`, and set them again",
+                   failure->message);
+}
+
+/* Under the lock. A lost key is not quietly replaced while secrets depend on it. */
+static bool provide_key(const TvVault *vault, TvSealKey *key, GError **error)
+{
+    struct stat status;
+    const bool first = lstat(vault->key_path, &status) < 0 && g_tree_nnodes(vault->secrets) == 0;
+    return (!first || tv_seal_key_create(vault->key_path, error)) && load_key(vault, key, error);
+}
+
+static char *purpose_of(const char *name)
+{
+    return g_strconcat("toolvm secret " G_STRINGIFY(FORMAT) " ", name, NULL);
+}
+
+static json_t *seal(const TvSealKey *key, const char *name, const json_t *source)
+{
+    g_autofree char *purpose = purpose_of(name);
+    g_autoptr(TvSecretValue) plain = tv_json_dump(source);
+    g_autofree char *sealed = tv_seal(key, purpose, plain);
+    g_autofree char *now = tv_text_time(g_get_real_time(), false);
+    const char *outside = json_object_get(source, "file") ? "file" : "command";
+    return json_pack("{si ss ss ss}", "version", FORMAT, "source",
+                     json_object_get(source, "value") ? "stored" : outside, "created_at", now,
+                     "sealed", sealed);
+}
+
+static json_t *unseal(const TvVault *vault, const char *name, const json_t *record, GError **error)
+{
+    g_auto(TvSealKey) key = {0};
+    if (!load_key(vault, &key, error))
+        return NULL;
+    g_autofree char *purpose = purpose_of(name);
+    const char *sealed = tv_json_text(record, "sealed");
+    g_autoptr(TvSecretValue) plain = sealed ? tv_unseal(&key, purpose, sealed) : NULL;
+    if (plain)
+        return tv_json_parse(plain, strlen(plain), error);
+    tv_set_error(
+        error, TV_ERROR_DAMAGED,
+        "it is damaged, or was stored under another key or by a newer toolvm; set it again");
+    return NULL;
+}
+
+static void remember(Secret *secret, const json_t *source, const TvSecretValue *value)
+{
+    tv_secret_value_free(secret->printed);
+    secret->printed = g_strdup(value);
+    /* By the calendar, which goes on while a laptop sleeps. */
+    secret->good_until =
+        g_get_real_time() + (value ? tv_json_integer(source, "refresh_ms", 0) * 1000 : RETRY_US);
+}
+
+bool tv_vault_set(TvVault *vault, const char *name, const json_t *source, GError **error)
+{
+    if (!tv_secret_check_name(name, error))
+        return false;
+    g_autoptr(TvSecretValue) value = tv_secret_source_read(source, true, error);
+    g_auto(TvSealKey) key = {0};
+    TV_LOCKED(&vault->lock);
+    g_autoptr(json_t) record = value && load(vault, error) && provide_key(vault, &key, error)
+                                   ? seal(&key, name, source)
+                                   : NULL;
+    if (!record || !tv_store_put(vault->store, KIND, name, record, TV_OUTLIVE_HOST, error)) {
+        g_prefix_error(error, "cannot set the secret %s: ", name);
+        return false;
+    }
+    Secret *secret = add(vault, name, record);
+    if (json_object_get(source, "command"))
+        remember(secret, source, value);
+    return true;
+}
+
+bool tv_vault_check_has(TvVault *vault, const char *name, GError **error)
+{
+    g_autoptr(Secret) secret = find(vault, name, error);
+    return secret != NULL;
+}
+
+bool tv_vault_remove(TvVault *vault, const char *name, GError **error)
+{
+    if (!tv_vault_check_has(vault, name, error))
+        return false;
+    TV_LOCKED(&vault->lock);
+    if (!tv_store_put(vault->store, KIND, name, NULL, TV_OUTLIVE_HOST, error))
+        return false;
+    g_tree_remove(vault->secrets, name);
+    return true;
+}
+
+static gboolean describe(void *name, void *secret, void *list)
+{
+    const json_t *record = ((const Secret *)secret)->record;
+    const TvPlaceholder placeholder = tv_secret_placeholder(name);
+    json_array_append_new(list,
+                          json_pack("{ss ss* ss ss*}", "name", name, "source",
+                                    tv_json_text(record, "source"), "placeholder", placeholder.text,
+                                    "created_at", tv_json_text(record, "created_at")));
+    return false;
+}
+
+json_t *tv_vault_list(TvVault *vault, GError **error)
+{
+    TV_LOCKED(&vault->lock);
+    json_t *list = load(vault, error) ? json_array() : NULL;
+    if (list)
+        g_tree_foreach(vault->secrets, describe, list);
+    return list;
+}
+
+static TvSecretValue *last_printed(Secret *secret, const json_t *source, GError **error)
+{
+    TV_LOCKED(&secret->lock);
+    if (g_get_real_time() >= secret->good_until) {
+        g_clear_error(&secret->failure);
+        g_autoptr(TvSecretValue) value = tv_secret_source_read(source, false, &secret->failure);
+        remember(secret, source, value);
+    }
+    if (secret->failure)
+        g_propagate_error(error, g_error_copy(secret->failure));
+    return g_strdup(secret->printed);
+}
+
+TvSecretValue *tv_vault_value(TvVault *vault, const char *name, GError **error)
+{
+    g_autoptr(Secret) secret = find(vault, name, error);
+    if (!secret)
+        return NULL;
+    g_autoptr(json_t) source = unseal(vault, name, secret->record, error);
+    TvSecretValue *value = NULL;
+    if (json_object_get(source, "command"))
+        value = last_printed(secret, source, error);
+    else if (source)
+        value = tv_secret_source_read(source, false, error);
+    if (!value)
+        g_prefix_error(error, "cannot read the secret %s: ", name);
+    return value;
+}

@@ -1,0 +1,76 @@
+/* Sets, lists and removes secrets. No operation gives a value back. */
+#include "gate/ops/ops.h"
+#include "sandbox/access.h"
+
+#define COMMAND_MAX 8192
+
+static json_t *set_secret(const TvCall *call, GError **error)
+{
+    const json_t *arguments = call->arguments;
+    const char *file = tv_json_text(arguments, "file");
+    if (!!tv_json_text(arguments, "value") + !!file + !!tv_json_text(arguments, "command") != 1 ||
+        (file && !g_path_is_absolute(file))) {
+        tv_set_error(error, TV_ERROR_INVALID,
+                     "give one of a value, a file's full path and a command");
+        return NULL;
+    }
+    g_autoptr(json_t) source = json_copy((json_t *)arguments);
+    json_object_del(source, "name");
+    return tv_vault_set(tv_sandboxes_vault(call->sandboxes), tv_json_text(arguments, "name"),
+                        source, error)
+               ? json_object()
+               : NULL;
+}
+
+static json_t *list_secrets(const TvCall *call, GError **error)
+{
+    json_t *secrets = tv_vault_list(tv_sandboxes_vault(call->sandboxes), error);
+    return secrets ? json_pack("{so}", "secrets", secrets) : NULL;
+}
+
+static json_t *remove_secret(const TvCall *call, GError **error)
+{
+    const char *name = tv_json_text(call->arguments, "name");
+    return tv_vault_remove(tv_sandboxes_vault(call->sandboxes), name, error) ? json_object() : NULL;
+}
+
+static const TvField SET[] = {
+    {"name", TV_TYPE_TEXT, "The secret's name.", .required = true},
+    {"value", TV_TYPE_TEXT, "To store.", .max = TV_SECRET_BYTES_MAX, .secret = true},
+    {"file", TV_TYPE_TEXT, "The host's file that holds it."},
+    {"command", TV_TYPE_TEXT, "For the host's shell, to print it.", .min = 1, .max = COMMAND_MAX,
+     .secret = true},
+    {"env", TV_TYPE_VARIABLES, "The command's whole environment.", .secret = true},
+    {"refresh_ms", TV_TYPE_INTEGER, "How long what it printed is used.",
+     .max = (double)TV_LIFETIME_MS_MAX},
+    {0},
+};
+
+static const TvField SECRET[] = {
+    {"name", TV_TYPE_TEXT, "The secret's name.", .required = true},
+    {"source", TV_TYPE_TEXT, "stored, file or command.", .required = true},
+    {"placeholder", TV_TYPE_TEXT, "What a guest sees.", .required = true},
+    {"created_at", TV_TYPE_TEXT, "When it was last set.", .required = true},
+    {0},
+};
+
+static const TvField LISTING[] = {
+    {"secrets", TV_TYPE_RECORDS, "In order of name.", .required = true, .members = SECRET},
+    {0},
+};
+
+static const TvField NAME[] = {
+    {"name", TV_TYPE_TEXT, "The secret's name.", .required = true},
+    {0},
+};
+
+const TvOperation tv_secret_operations[] = {
+    {"secret_set", "Set a secret", "Stores a secret's value, or where to find it.",
+     TV_ROLE_OPERATOR, TV_EFFECT_WRITE, .destructive = true, .arguments = SET,
+     .handle = set_secret},
+    {"secret_list", "List secrets", "Lists the secrets, without their values.", TV_ROLE_OPERATOR,
+     TV_EFFECT_READ, .idempotent = true, .results = LISTING, .handle = list_secrets},
+    {"secret_remove", "Remove a secret", "Deletes a secret.", TV_ROLE_OPERATOR, TV_EFFECT_WRITE,
+     .destructive = true, .arguments = NAME, .handle = remove_secret},
+    {0},
+};
