@@ -53,14 +53,11 @@ static char *checked_host(const TvSession *session, const TvHttpHead *request)
     g_autofree char *name = g_strdup(tv_http_header(request, "Host"));
     char *colon = strrchr(name, ':');
     guint64 port = session->guest->tls ? 443 : 80;
-    if (colon && !strchr(colon, ']')) {
+    const bool has_port = colon && !strchr(colon, ']');
+    if (has_port) {
         *colon = '\0';
-        if (!g_ascii_string_to_unsigned(colon + 1, 10, 1, G_MAXUINT16, &port, NULL))
+        if (!g_ascii_string_to_unsigned(colon + 1, 10, session->port, session->port, &port, NULL))
             return NULL;
-        if (port != (guint64)session->port)
-            return NULL;
-    } else {
-        colon = NULL;
     }
     const bool bracketed = *name == '[' && g_str_has_suffix(name, "]");
     g_autofree char *bare = bracketed ? g_strndup(name + 1, strlen(name) - 2) : g_strdup(name);
@@ -70,7 +67,7 @@ static char *checked_host(const TvSession *session, const TvHttpHead *request)
     g_autofree char *normal = tv_host_normalize(bare);
     GString *host = g_string_new(NULL);
     g_string_printf(host, strchr(normal, ':') ? "[%s]" : "%s", normal);
-    if (colon || port != (guint64)session->port)
+    if (has_port || port != (guint64)session->port)
         g_string_append_printf(host, ":%d", session->port);
     return g_string_free(host, false);
 }
@@ -146,10 +143,10 @@ bool tv_request_write(TvSession *session, const TvHttpHead *request, const char 
             (swap->count &&
              tv_http_name_among(header->name, LIST("Accept-Encoding", "Sec-WebSocket-Extensions"))))
             continue;
-        g_autofree char *value = tv_swap_header(swap, header->value);
+        g_autoptr(GError) error = NULL;
+        g_autofree char *value = tv_swap_header(swap, header->value, &error);
         if (!value)
-            return tv_session_fail(session, "a secret holds a line break or a control character, "
-                                            "which a header cannot; set it again, or expose it");
+            return tv_session_fail(session, "%s", error->message);
         tv_http_write_header(out, header->name, value);
     }
     if (swap->count)

@@ -7,6 +7,8 @@
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 /* Fewer digits would turn up by chance. */
 #define ENCODED_MIN 8
+#define HEADERS_MAX 131072
+#define PIECE 256
 
 TvSwap *tv_swap_new(void)
 {
@@ -52,37 +54,67 @@ void tv_swap_add(TvSwap *swap, const char *placeholder, const char *value, bool 
     }
 }
 
-/* NULL unless the value is a Basic login that holds a placeholder. */
-static char *swap_basic(TvSwap *swap, const char *value)
+/* A piece at a time, so that a head full of placeholders cannot grow far past the limit. */
+static GString *put_values(TvSwap *swap, const char *bytes, size_t size, GError **error)
+{
+    g_autoptr(GString) in = g_string_new(NULL);
+    g_autoptr(GString) out = g_string_sized_new(size);
+    for (size_t done = 0; done < size; done += PIECE) {
+        g_string_append_len(in, bytes + done, (gssize)MIN(size - done, PIECE));
+        tv_replace(swap->outward, in, out, size - done <= PIECE);
+        if (swap->written + out->len > HEADERS_MAX) {
+            tv_set_error(error, TV_ERROR_INVALID,
+                         "with its secrets, the request's headers would exceed %d KiB",
+                         HEADERS_MAX / 1024);
+            return NULL;
+        }
+    }
+    swap->written += out->len;
+    return g_steal_pointer(&out);
+}
+
+/* Where the base64 of a Basic login starts; NULL for any other value. */
+static const char *find_login(const char *value)
 {
     if (g_ascii_strncasecmp(value, BASIC, strlen(BASIC)) != 0)
         return NULL;
     const char *digits = value + strlen(BASIC);
     digits += strspn(digits, " ");
-    const size_t count = strspn(digits, BASE64_DIGITS);
-    if (digits[count + strspn(digits + count, "=")])
-        return NULL;
+    const char *padding = digits + strspn(digits, BASE64_DIGITS);
+    return padding[strspn(padding, "=")] ? NULL : digits;
+}
 
+static char *swap_login(TvSwap *swap, const char *value, const char *digits, GError **error)
+{
+    const size_t count = strcspn(digits, "=");
     g_autofree char *padded =
         g_strdup_printf("%.*s%.*s", (int)count, digits, (int)(-count % 4), "===");
     size_t size = 0;
-    g_autofree guchar *decoded = g_base64_decode(padded, &size);
-    g_autoptr(GString) login = g_string_new_len((const char *)decoded, (gssize)size);
-    g_autoptr(GString) real = g_string_new(NULL);
+    g_autofree guchar *login = g_base64_decode(padded, &size);
     const int64_t before = tv_replacer_count(swap->outward);
-    tv_replace(swap->outward, login, real, true);
-    if (tv_replacer_count(swap->outward) == before)
+    g_autoptr(GString) real = put_values(swap, (const char *)login, size, error);
+    if (!real)
         return NULL;
+    if (tv_replacer_count(swap->outward) == before)
+        return g_strdup(value);
 
     g_autofree char *encoded = g_base64_encode((const guchar *)real->str, real->len);
     tv_replacer_add(swap->inward, encoded, digits, 0);
     return g_strdup_printf("%.*s%s", (int)(digits - value), value, encoded);
 }
 
-char *tv_swap_header(TvSwap *swap, const char *value)
+char *tv_swap_header(TvSwap *swap, const char *value, GError **error)
 {
-    g_autofree char *real = swap_basic(swap, value);
+    const char *digits = find_login(value);
+    if (digits)
+        return swap_login(swap, value, digits, error);
+    g_autoptr(GString) real = put_values(swap, value, strlen(value), error);
     if (!real)
-        real = tv_replace_text(swap->outward, value);
-    return tv_http_is_value(real, strlen(real)) ? g_steal_pointer(&real) : NULL;
+        return NULL;
+    if (tv_http_is_value(real->str, real->len))
+        return g_strdup(real->str);
+    tv_set_error(error, TV_ERROR_INVALID,
+                 "a secret holds a line break or a control character, which a header cannot; set "
+                 "it again, or expose it");
+    return NULL;
 }

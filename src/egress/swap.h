@@ -7,6 +7,7 @@ typedef struct {
     TvReplacer *outward; /* a mark is the bit of the secret's place among those added */
     TvReplacer *inward;
     size_t count;
+    size_t written; /* bytes of header values so far */
 } TvSwap;
 
 TvSwap *tv_swap_new(void);
@@ -15,5 +16,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvSwap, tv_swap_free)
 
 void tv_swap_add(TvSwap *swap, const char *placeholder, const char *value, bool send);
 
-/* A header's value as the server is to get it, or NULL if a header cannot hold that. */
-char *tv_swap_header(TvSwap *swap, const char *value);
+/* A header's value as the server is to get it. */
+char *tv_swap_header(TvSwap *swap, const char *value, GError **error);

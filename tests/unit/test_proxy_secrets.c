@@ -123,6 +123,23 @@ static void keeps_a_value_from_adding_a_header(G_GNUC_UNUSED void **state)
     assert_string_equal(hear_rest(&wire.server), "");
 }
 
+static void limits_what_values_add_to_a_head(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *large = g_strnfill(16000, 'v');
+    for (int count = 8; count <= 9; count++) {
+        g_autoptr(GString) text = g_string_new(HEAD "\r\n");
+        for (int i = 0; i < count; i++)
+            g_string_insert(text, strlen(HEAD), "A: " PLACEHOLDER "\r\n");
+        g_auto(Wire) wire = wire_open();
+        say(&wire.guest, text->str);
+        allow(&wire, &(TvProxySecret){PLACEHOLDER, large, true});
+        if (count == 8)
+            hear(&wire.server, HEAD "A: vvvv");
+        else
+            expect_problem(&wire, TV_PROXY_DONE, "128 KiB");
+    }
+}
+
 static void hides_a_value_without_the_space_around_it(G_GNUC_UNUSED void **state)
 {
     g_auto(Wire) wire = wire_open();
@@ -400,6 +417,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(works_inside_basic_authentication),
         cmocka_unit_test(hides_an_earlier_request_s_basic_login),
         cmocka_unit_test(keeps_a_value_from_adding_a_header),
+        cmocka_unit_test(limits_what_values_add_to_a_head),
         cmocka_unit_test(hides_a_value_without_the_space_around_it),
         cmocka_unit_test(hides_echoes_that_are_compressed_and_split),
         cmocka_unit_test(hides_an_echo_across_gzip_members_and_decoded_pieces),
