@@ -1,5 +1,12 @@
-/* Replaces texts in a stream, however it is cut into pieces. */
+/* Replaces texts in a stream, however it is cut into pieces.
+ *
+ * The reader sees where the output is cut. If only true beginnings of a secret were held back,
+ * whoever can have a server return a file could guess the secret from that, a byte at a time. So
+ * the whole last word is held back, whatever it is. */
 #include "egress/replacer.h"
+
+#define WORD_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_.~+/="
+#define WINDOW_STEP 256
 
 typedef struct {
     char *from, *to;
@@ -10,6 +17,8 @@ typedef struct {
 
 struct TvReplacer {
     GPtrArray *pairs;
+    size_t window;   /* at least the longest text */
+    bool holds_line; /* some text is more than a word */
     int64_t count;
     uint32_t marks;
 };
@@ -42,12 +51,23 @@ void tv_replacer_add(TvReplacer *replacer, const char *from, const char *to, uin
     Pair *pair = g_new(Pair, 1);
     *pair = (Pair){g_strdup(from), g_strdup(to), strlen(from), mark};
     g_ptr_array_add(replacer->pairs, pair);
+    replacer->window = MAX(replacer->window, (pair->size / WINDOW_STEP + 1) * WINDOW_STEP);
+    replacer->holds_line |= strspn(from, WORD_LETTERS) < pair->size;
+}
+
+static bool is_held(const TvReplacer *replacer, char byte)
+{
+    return byte && (replacer->holds_line ? byte != '\n' : strchr(WORD_LETTERS, byte) != NULL);
 }
 
 /* Where, from `start` on, the rest of the piece could first be an unfinished text. */
 static size_t find_unfinished(const TvReplacer *replacer, const GString *in, size_t start)
 {
     size_t earliest = in->len;
+    while (earliest > start && in->len - earliest < replacer->window &&
+           is_held(replacer, in->str[earliest - 1]))
+        earliest--;
+    /* Only a text of several lines can start before that. */
     for (guint i = 0; i < replacer->pairs->len; i++) {
         const Pair *pair = replacer->pairs->pdata[i];
         for (size_t at = in->len - MIN(in->len - start, pair->size - 1); at < earliest; at++)

@@ -15,8 +15,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvReplacer, tv_replacer_free)
 /* `mark` is for tv_replacer_marks. An empty `from` is left out. */
 void tv_replacer_add(TvReplacer *replacer, const char *from, const char *to, uint32_t mark);
 
-/* Moves bytes from `in` to `out`. Unless this is the `last` piece, an end that could be the start
- * of a text stays in `in`, for the caller to append to. */
+/* Moves bytes from `in` to `out`. Unless this is the `last` piece, its last word stays in
+ * `in`, for the caller to append to; or its unfinished line, if some text is more than a word. */
 void tv_replace(TvReplacer *replacer, GString *in, GString *out, bool last);
 
 char *tv_replace_text(TvReplacer *replacer, const char *text);

@@ -280,6 +280,40 @@ static void passes_events_on_singly(G_GNUC_UNUSED void **state)
     }
 }
 
+/* Else a guest could have the server return a guess, and learn from the chunks if it was right. */
+static void cuts_a_body_alike_for_right_and_wrong_guesses(G_GNUC_UNUSED void **state)
+{
+    static const char *const CASES[][3] = {
+        {VALUE, "<sk-live-4", "1\r\n<\r\n"},
+        {VALUE, "<sk-live-5", "1\r\n<\r\n"},
+        {"p@ss word", "\n<p@s", "1\r\n\n\r\n"},
+        {"p@ss word", "\n<p!s", "1\r\n\n\r\n"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
+        g_auto(Wire) wire = wire_open();
+        request(&wire, GET, &(TvProxySecret){PLACEHOLDER, CASES[i][0], true});
+        say(&wire.server, "HTTP/1.1 200 OK\r\n\r\n");
+        g_free(hear_head(&wire.guest));
+        say(&wire.server, CASES[i][1]);
+        hear(&wire.guest, CASES[i][2]);
+    }
+}
+
+static void holds_back_little_of_a_long_word(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(TvReplacer) replacer = tv_replacer_new();
+    tv_replacer_add(replacer, VALUE, PLACEHOLDER, 0);
+    for (int after = 200; after < 300; after++) {
+        g_autoptr(GString) in = g_string_new(NULL);
+        g_autoptr(GString) out = g_string_new(NULL);
+        g_string_printf(in, "%0999d" VALUE "%0*d", 0, after, 0);
+        tv_replace(replacer, in, out, false);
+        assert_in_range(in->len, 200, 256);
+        tv_replace(replacer, in, out, true);
+        assert_memory_equal(out->str + 999, PLACEHOLDER, strlen(PLACEHOLDER));
+    }
+}
+
 static Wire websocket(const TvProxySecret *secret)
 {
     Wire wire = wire_open();
@@ -362,7 +396,7 @@ static char *random_text(GRand *random, int longest)
 {
     char *text = g_strnfill((size_t)g_rand_int_range(random, 1, longest + 1), 'a');
     for (char *at = text; *at; at++)
-        *at = g_rand_boolean(random) ? 'a' : 'b';
+        *at = "aaabbb \n"[g_rand_int_range(random, 0, 8)];
     return text;
 }
 
@@ -400,7 +434,6 @@ static void replaces_alike_however_a_stream_is_cut(G_GNUC_UNUSED void **state)
         for (const char *at = text; *at;) {
             const size_t size = strnlen(at, (size_t)g_rand_int_range(random, 0, 9));
             tv_replace(replacer, g_string_append_len(in, at, (gssize)size), out, false);
-            assert_true(in->len < 6);
             at += size;
         }
         tv_replace(replacer, in, out, true);
@@ -424,6 +457,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(refuses_what_it_cannot_search),
         cmocka_unit_test(does_not_complete_a_damaged_body),
         cmocka_unit_test(passes_events_on_singly),
+        cmocka_unit_test(cuts_a_body_alike_for_right_and_wrong_guesses),
+        cmocka_unit_test(holds_back_little_of_a_long_word),
         cmocka_unit_test(passes_a_websocket_untouched_where_no_secret_is),
         cmocka_unit_test(opens_no_tunnel_for_an_upgrade_that_the_server_declines),
         cmocka_unit_test(hides_echoes_in_websocket_messages),
