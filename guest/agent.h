@@ -23,6 +23,8 @@ TvService tv_serve_process_read;
 TvService tv_serve_process_write;
 TvService tv_serve_process_kill;
 TvService tv_serve_port;
+TvService tv_serve_network;
+TvService tv_serve_connection;
 TvService tv_serve_read;
 TvService tv_serve_write;
 TvService tv_serve_list;

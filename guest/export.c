@@ -1,6 +1,7 @@
 /* Sends what differs from the image as one OCI layer: a pax archive, with whiteouts. */
 #include "guest/agent.h"
 #include "guest/boot.h"
+#include "guest/trust.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -295,6 +296,7 @@ bool tv_serve_export(TvJob *job)
     export->job = job;
     /* What a command left running must not change files while they are read. */
     tv_setting_write("/sys/fs/cgroup/work/cgroup.kill", "1");
+    tv_trust_remove();
     const bool sent =
         put_children(export, tv_boot_changes()) && put(export, END, sizeof END) && flush(export);
     tdestroy(export->linked, free);

@@ -2,6 +2,8 @@
 #include "guest/agent.h"
 #include "guest/boot.h"
 #include "guest/cgroup.h"
+#include "guest/knock.h"
+#include "guest/network.h"
 #include "wire/channel.h"
 
 #include <errno.h>
@@ -29,6 +31,8 @@ static const struct {
     {"process_write", tv_serve_process_write},
     {"process_kill", tv_serve_process_kill},
     {"port", tv_serve_port},
+    {"network", tv_serve_network},
+    {"connection", tv_serve_connection},
     {"read", tv_serve_read},
     {"write", tv_serve_write},
     {"list", tv_serve_list},
@@ -103,6 +107,7 @@ static void serve(TvStream *stream, __attribute__((unused)) void *data)
 {
     /* The greeting runs here, so that no other work is admitted before it is done. */
     if (tv_stream_request(stream)->head.type == TV_FRAME_HELLO) {
+        tv_knocks_forget();
         work(stream);
     } else if (!tv_thread_start(work, stream)) {
         TvJob job = job_for(stream);
@@ -144,8 +149,9 @@ int main(void)
         fprintf(stderr, "agent: %s\n", fault.text);
         return 1;
     }
-    TvChannel *channel = tv_channel_new(port, &(TvChannelRole){.serve = serve});
-    if (!channel || !tv_thread_start(run_channel, channel)) {
+    TvChannel *channel =
+        tv_channel_new(port, &(TvChannelRole){.serve = serve, .hear = tv_knock_hear});
+    if (!channel || !tv_network_start(channel) || !tv_thread_start(run_channel, channel)) {
         perror("agent: cannot serve the channel");
         return 1;
     }

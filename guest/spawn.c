@@ -1,6 +1,7 @@
 /* Starts a process. Until its exec it borrows the agent's memory, which spares an emulated CPU
  * the copying of page tables; so it only makes system calls, and reports through that memory. */
 #include "guest/child.h"
+#include "guest/trust.h"
 #include "guest/user.h"
 
 #include <errno.h>
@@ -36,11 +37,13 @@ typedef struct {
     int failed_with;
 } Launch;
 
-static const char *variable(const char *const *env, const char *name_and_sign)
+/* Looks only at what `named` has up to its "=". */
+static const char *variable(const char *const *env, const char *named)
 {
+    const size_t length = strcspn(named, "=") + 1;
     for (; *env; env++)
-        if (strncmp(*env, name_and_sign, strlen(name_and_sign)) == 0)
-            return *env + strlen(name_and_sign);
+        if (strncmp(*env, named, length) == 0)
+            return *env + length;
     return NULL;
 }
 
@@ -171,8 +174,11 @@ static void lay_out(const TvMessage *request, Launch *launch, const char **slots
     const char **env_end = collect(request, "env", launch->env) - 1;
     if (!variable(launch->env, "HOME=")) {
         snprintf(launch->home, sizeof launch->home, "HOME=%s", launch->user.home);
-        *env_end = launch->home;
+        *env_end++ = launch->home;
     }
+    for (const char *const *added = tv_trust_variables(); *added; added++)
+        if (!variable(launch->env, *added))
+            *env_end++ = *added;
 }
 
 static bool explain_failure(TvJob *job, const Launch *launch)
@@ -214,7 +220,8 @@ bool tv_child_start(TvJob *job, const TvChildOptions *options, TvChild *child)
         return false;
     /* No field is shorter than "arg=" and its NUL. */
     const char **slots =
-        calloc(job->request->head.size / 5 + 5 + TV_CHILD_ARGUMENTS_MAX, sizeof *slots);
+        calloc(job->request->head.size / 5 + 5 + TV_CHILD_ARGUMENTS_MAX + TV_TRUST_VARIABLES_MAX,
+               sizeof *slots);
     if (!slots)
         return tv_fault(&job->fault, errno, "cannot start a command");
     lay_out(job->request, &launch, slots);

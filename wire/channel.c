@@ -123,6 +123,12 @@ TvStream *tv_channel_open(TvChannel *channel, TvMessage *request)
     return stream;
 }
 
+void tv_channel_tell(TvChannel *channel, TvMessage *note)
+{
+    TV_CHANNEL_LOCKED(channel);
+    tv_channel_post(channel, 0, note);
+}
+
 TvFlow tv_channel_hold(TvChannel *channel, const TvWait *wait)
 {
     TV_AUTO_STREAM stream = tv_channel_open(channel, tv_message_new(TV_FRAME_HOLD, 0));

@@ -22,6 +22,9 @@ typedef struct {
     /* A leader gives up on a peer that has spoken once, and is then silent for about this long
      * while a stream is open. 0 waits for ever. */
     int patience_ms;
+    /* Takes a message that belongs to no stream, and must not wait. Such a message is garbage if
+     * this is false, or NULL. */
+    bool (*hear)(const TvMessage *note, void *data);
 } TvChannelRole;
 
 /* Takes over the descriptor. NULL, with errno, when the process is out of descriptors. */
@@ -39,6 +42,9 @@ void tv_channel_end(TvChannel *channel, TvChannelEnd reason);
 /* Takes an OPEN or HELLO message. NULL with E2BIG when that is too large, or with EMFILE when too
  * many streams are open. */
 TvStream *tv_channel_open(TvChannel *channel, TvMessage *request);
+
+/* Takes a NOTE message. */
+void tv_channel_tell(TvChannel *channel, TvMessage *note);
 
 /* Empties the wire in both directions, and keeps it so until the release. Streams only wait.
  * After any answer but TV_FLOW_OK the channel is good for nothing but ending. */

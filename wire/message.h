@@ -11,6 +11,10 @@
 #define TV_REQUEST_MAX ((size_t)1024 * 1024)
 #define TV_RESULT_MAX ((size_t)16 * 1024)
 #define TV_CONTROL_MAX ((size_t)256)
+#define TV_NOTE_MAX ((size_t)512)
+
+/* How many of a guest's connections may wait for the host's answer. */
+#define TV_KNOCKS_MAX 256
 
 typedef enum {
     TV_FRAME_HELLO = 1,
@@ -24,6 +28,7 @@ typedef enum {
     TV_FRAME_HOLD,
     TV_FRAME_HELD,
     TV_FRAME_RELEASE,
+    TV_FRAME_NOTE,
 } TvFrameType;
 
 /* The kinds of data that share a stream, in order. An empty frame ends a lane. */

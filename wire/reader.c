@@ -41,6 +41,7 @@ static bool head_is_valid(const TvFrameHead *head, bool to_follower)
         [TV_FRAME_HOLD] = {0, false, true},
         [TV_FRAME_HELD] = {0, true, false},
         [TV_FRAME_RELEASE] = {0, false, true},
+        [TV_FRAME_NOTE] = {TV_NOTE_MAX, true, true},
     };
     return head->type < sizeof RULES / sizeof *RULES && head->reserved == 0 &&
            head->size <= RULES[head->type].size_max &&
@@ -148,10 +149,13 @@ static bool finish_frame(Reader *reader)
     if (!reader->message || reader->filled < reader->message->head.size)
         return true;
     TV_AUTO_MESSAGE message = tv_message_steal(&reader->message);
+    const TvChannelRole *role = &reader->channel->role;
+    if (message->head.type == TV_FRAME_NOTE)
+        return role->hear && role->hear(message, role->data);
     TvStream *opened = NULL;
     const bool valid = deliver(reader->channel, &message, &opened);
     if (opened)
-        reader->channel->role.serve(opened, reader->channel->role.data);
+        role->serve(opened, role->data);
     return valid;
 }
 

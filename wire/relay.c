@@ -10,11 +10,18 @@
 typedef struct {
     TvStream *stream;
     int socket;
+    const TvMeter *meter; /* or NULL */
     bool reading, writing;
     bool failed;
     TvMessage *pending; /* being written to the socket */
     size_t written;
 } Relay;
+
+static bool admit(Relay *relay, const TvMessage *chunk)
+{
+    relay->failed = relay->meter && !relay->meter->admit(chunk->head.size, relay->meter->data);
+    return !relay->failed;
+}
 
 static void write_pending(Relay *relay)
 {
@@ -42,6 +49,8 @@ static TvFlow write_available(Relay *relay)
             const TvFlow flow = tv_stream_take(relay->stream, &relay->pending);
             if (!relay->pending)
                 return flow;
+            if (!admit(relay, relay->pending))
+                return TV_FLOW_CANCELLED;
         }
         write_pending(relay);
     } while (!relay->pending);
@@ -50,13 +59,14 @@ static TvFlow write_available(Relay *relay)
 
 static void read_once(Relay *relay)
 {
-    TvMessage *chunk = tv_message_read(TV_LANE_BYTES, relay->socket);
+    TV_AUTO_MESSAGE chunk = tv_message_read(TV_LANE_BYTES, relay->socket);
     if (!chunk) {
         relay->failed = errno != EAGAIN && errno != EINTR;
         return;
     }
     relay->reading = chunk->head.size > 0;
-    tv_stream_send(relay->stream, chunk);
+    if (admit(relay, chunk))
+        tv_stream_send(relay->stream, tv_message_steal(&chunk));
 }
 
 /* False when there is no more to do. */
@@ -64,7 +74,7 @@ static bool step(Relay *relay, const TvWait *wait)
 {
     struct pollfd fds[3] = {tv_stream_watch(relay->stream)};
     if (write_available(relay) != TV_FLOW_OK) {
-        relay->failed = relay->writing;
+        relay->failed |= relay->writing;
         return false;
     }
     if (!relay->reading && !relay->writing)
@@ -72,22 +82,30 @@ static bool step(Relay *relay, const TvWait *wait)
 
     const bool may_read = relay->reading && tv_stream_has_room(relay->stream);
     const short events = (short)((may_read ? POLLIN : 0) | (relay->pending ? POLLOUT : 0));
-    fds[1] = (struct pollfd){events ? relay->socket : -1, events};
+    fds[1] = (struct pollfd){events || !relay->reading ? relay->socket : -1, events};
     relay->failed = tv_stream_state(relay->stream) == TV_FLOW_BROKEN ||
                     tv_wait_poll(wait, fds, 2) != TV_FLOW_OK;
     if (!relay->failed && may_read && fds[1].revents & ~POLLOUT)
         read_once(relay);
+    else if (!relay->reading && fds[1].revents & POLLHUP)
+        return false; /* It has said all, and can take no more. */
     return !relay->failed;
 }
 
-void tv_relay(TvStream *stream, int socket, const TvWait *wait)
+bool tv_relay_metered(TvStream *stream, int socket, const TvWait *wait, const TvMeter *meter)
 {
     fcntl(socket, F_SETFL, O_NONBLOCK);
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    Relay relay = {.stream = stream, .socket = socket, .reading = true, .writing = true};
+    Relay relay = {stream, socket, meter, .reading = true, .writing = true};
     while (step(&relay, wait))
         continue;
     tv_message_clear(&relay.pending);
     if (relay.failed)
         setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    return !relay.failed;
+}
+
+void tv_relay(TvStream *stream, int socket, const TvWait *wait)
+{
+    tv_relay_metered(stream, socket, wait, NULL);
 }

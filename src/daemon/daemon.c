@@ -188,6 +188,7 @@ bool tv_daemon_run(const char *state, TvDaemonMode mode, GError **error)
     if (!audit || !(gate.sandboxes = tv_sandboxes_open(state, error)))
         return false;
     configs = tv_live_configs_new();
+    tv_egress_open(gate.sandboxes, submit);
     const bool served = listen_and_serve(state, mode, error);
     tv_sandboxes_close(gate.sandboxes);
     tv_live_configs_free(configs);

@@ -39,6 +39,9 @@ char *tv_audit_text_summary(const TvAuditRecord *record)
     const json_t *torn = json_object_get(envelope, "torn");
     if (torn)
         append_field(out, "  a torn line was moved to ", json_object_get(torn, "file"), 0);
+    const json_t *target = json_object_get(envelope, "target");
+    if (target)
+        append_field(out, "  ", target, 0);
     const json_t *reason = json_object_get(envelope, "reason");
     if (reason)
         append_field(out, "  ", reason, 0);

@@ -10,6 +10,7 @@ typedef struct {
     json_t *exposed;       /* name -> value, of the secrets that its sandboxes hold */
     TvDigest image;        /* empty until a sandbox is noted */
     TvIsolation isolation; /* TV_ISOLATION_AUTO when this host offers none */
+    json_t *facts;         /* more members for the envelopes, in plain text; not owned */
 } TvTrace;
 
 struct TvCall {

@@ -92,12 +92,14 @@ static void add_exposed(const TvCall *call, json_t *envelope, const json_t *gran
 static json_t *begin(const TvCall *call, const char *phase)
 {
     const TvTrace *trace = call->trace;
-    return json_pack("{ss s{ss ss ss ss} ss ss ss* ss*}", "phase", phase, "caller", "tenant",
-                     call->by.tenant, "subject", call->by.subject, "door", call->door, "role",
-                     ROLES[call->role], "operation", call->operation->name, "effect",
-                     EFFECTS[call->operation->effect], "image",
-                     *trace->image.hex ? trace->image.hex : NULL, "isolation",
-                     trace->isolation ? tv_isolation_name(trace->isolation) : NULL);
+    json_t *envelope = json_pack("{ss s{ss ss ss ss} ss ss ss* ss*}", "phase", phase, "caller",
+                                 "tenant", call->by.tenant, "subject", call->by.subject, "door",
+                                 call->door, "role", ROLES[call->role], "operation",
+                                 call->operation->name, "effect", EFFECTS[call->operation->effect],
+                                 "image", *trace->image.hex ? trace->image.hex : NULL, "isolation",
+                                 trace->isolation ? tv_isolation_name(trace->isolation) : NULL);
+    json_object_update_missing(envelope, trace->facts);
+    return envelope;
 }
 
 json_t *tv_envelope_decision(const TvCall *call, const GError *refusal)

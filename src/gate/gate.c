@@ -33,7 +33,7 @@ static bool decide(TvCall *call, json_t **checked, GError **error)
     if (!*checked)
         return false;
     call->arguments = *checked;
-    return find_sandbox(call, error);
+    return find_sandbox(call, error) && (!operation->permit || operation->permit(call, error));
 }
 
 static json_t *carry_out(TvAudit *audit, const TvCall *call, int64_t decision, GError **error)

@@ -29,6 +29,8 @@ typedef struct {
     json_t *(*handle)(const TvCall *call, GError **error);
     /* Writes a tool's result for a model: what happened, what was cut, what to do next. */
     void (*narrate)(const json_t *result, GString *text);
+    /* A check of its own, if it has one, that is part of the recorded decision. */
+    bool (*permit)(const TvCall *call, GError **error);
 } TvOperation;
 
 /* NULL-ended, in a stable order. */

@@ -16,11 +16,11 @@ bool tv_errand_begin(TvErrand *errand, TvSandbox *sandbox, const TvRequester *by
 {
     TV_AUTO_MESSAGE owned = request;
     TV_CLAIMED(sandbox);
-    if (!tv_sandbox_wake(sandbox, by, error))
+    if (!tv_sandbox_wake(sandbox, by, error) || !tv_network_furnish(sandbox->network, by, error))
         return false;
-    *errand =
-        (TvErrand){tv_sandbox_ref(sandbox), tv_vm_ref(sandbox->vm),
-                   .wait = {.patience_ms = TV_ERRAND_PATIENCE_MS, .cancel_fd = by->cancel_fd}};
+    *errand = (TvErrand){tv_sandbox_ref(sandbox), tv_vm_ref(sandbox->vm),
+                         .wait = {.patience_ms = TV_ERRAND_PATIENCE_MS, .cancel_fd = by->cancel_fd},
+                         by->warnings, tv_notices_mark(tv_network_notices(sandbox->network))};
     count_errand(sandbox, +1);
     errand->stream = tv_vm_ask(errand->vm, tv_message_steal(&owned), error);
     return errand->stream != NULL;
@@ -55,6 +55,8 @@ void tv_errand_clear(TvErrand *errand)
     if (!errand->sandbox)
         return;
     tv_stream_clear(&errand->stream);
+    tv_notices_tell(tv_network_notices(errand->sandbox->network), errand->notices_mark,
+                    errand->warnings);
     count_errand(errand->sandbox, -1);
     g_clear_pointer(&errand->vm, tv_vm_unref);
     g_clear_pointer(&errand->sandbox, tv_sandbox_unref);

@@ -12,6 +12,8 @@ typedef struct {
     TvVm *vm;
     TvStream *stream;
     TvWait wait; /* the requester's cancellation, and TV_ERRAND_PATIENCE_MS; change it at will */
+    const TvProgress *warnings;
+    int64_t notices_mark;
 } TvErrand;
 
 /* `errand` starts zeroed: g_auto(TvErrand) errand = {0}. Takes over the request. */
@@ -25,6 +27,6 @@ bool tv_errand_check(const TvErrand *errand, TvFlow flow, GError **error);
 /* Drops data until the end, and checks. */
 bool tv_errand_finish(const TvErrand *errand, GError **error);
 
-/* Cancels what is still under way. */
+/* Cancels what is still under way, and warns the requester of what the network has blocked. */
 void tv_errand_clear(TvErrand *errand);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TvErrand, tv_errand_clear)

@@ -9,6 +9,8 @@
 #include "base/store.h"
 #include "sandbox/access.h"
 #include "sandbox/mounts.h"
+#include "sandbox/network.h"
+#include "sandbox/network/life.h"
 #include "sandbox/sandbox.h"
 #include "vm/pool.h"
 #include "vm/templates.h"
@@ -30,6 +32,7 @@ struct TvSandbox {
     TvSandboxKind kind;
     TvMakeup *makeup;
     char *folder;
+    TvNetwork *network;
 
     /* Under the lock: */
     TvState state;
@@ -74,6 +77,7 @@ struct TvSandboxes {
     TvPool *pool;
     GThread *keeper;
     GThreadPool *tenders;
+    TvWarden *warden;
 
     GMutex lock;
     GCond released;

@@ -10,6 +10,9 @@
 /* Processes that use more of one CPU than this are at work, although no call waits for them. */
 #define WORKING_PERCENT 20
 
+/* So are those that move more bytes than this between two looks, as a slow download does. */
+#define WORKING_BYTES 4096
+
 #define EXPIRY "its lifetime (ttl) ran out"
 
 typedef struct {
@@ -28,10 +31,11 @@ static Activity look(TvSandbox *sandbox)
     const int64_t cpu_us = CLAMP(tv_message_number(result, "cpu_us", 0), 0, INT64_MAX / 2);
     const int64_t now = tv_clock_ms();
     const bool has_processes = tv_message_number(result, "processes", 1) != 0;
+    const int64_t moved = tv_network_take_recent_bytes(sandbox->network);
     /* The first look only sets the mark. */
     const bool is_working =
         has_processes &&
-        (!sandbox->looked_at ||
+        (!sandbox->looked_at || moved > WORKING_BYTES ||
          cpu_us - sandbox->cpu_us > (now - sandbox->looked_at) * 10 * WORKING_PERCENT);
     sandbox->cpu_us = cpu_us;
     sandbox->looked_at = now;

@@ -87,7 +87,8 @@ bool tv_sandbox_run(TvSandbox *sandbox, const TvRequester *by, TvVm *vm, TvTempl
     const bool resumed = sandbox->expires_at != 0;
     take_vm(sandbox, by, vm, template);
     if (!tv_mounts_attach(vm, sandbox->mounted->mounts, sandbox->makeup->user, sandbox->has_base,
-                          by, &sandbox->mounts, error))
+                          by, &sandbox->mounts, error) ||
+        !tv_network_attach(sandbox->network, vm, by, error))
         return false;
     tv_sandbox_set_state(sandbox, TV_STATE_RUNNING);
     /* Or a power cut would quietly bring a resumed one back as it was when it paused. */
@@ -152,6 +153,7 @@ void tv_sandbox_drop_vm(TvSandbox *sandbox)
     if (!vm)
         return;
     tv_vm_kill(vm);
+    tv_network_detach(sandbox->network);
     if (sandbox->kind == TV_SANDBOX_LASTING)
         tv_vm_await_fate(vm);
     g_clear_pointer(&sandbox->mounts, tv_mounts_free);

@@ -6,6 +6,7 @@
 static void clear_sandbox(void *data)
 {
     TvSandbox *sandbox = data;
+    tv_network_free(sandbox->network);
     tv_makeup_unref(sandbox->makeup);
     g_clear_pointer(&sandbox->mounted, tv_grant_free);
     g_clear_pointer(&sandbox->access, tv_access_unref);
@@ -30,6 +31,7 @@ TvSandbox *tv_sandbox_new(TvSandboxes *all, const TvHandle *handle, TvMakeup *ma
     sandbox->handle = *handle;
     sandbox->makeup = tv_makeup_ref(makeup);
     sandbox->folder = g_build_filename(all->state, TV_SANDBOXES_FOLDER, handle->text, NULL);
+    sandbox->network = tv_network_new(sandbox);
     return sandbox;
 }
 

@@ -24,10 +24,16 @@ struct TvVm {
     int holders;
     const char *fate;
     char *last_words; /* the end of its console */
+    TvVmListener *listener;
+    void *listener_data;
+    GQueue unheard; /* notes that came before it */
 };
 
 /* Opens the guest's RAM inside QEMU's address space. The caller closes memory->fd. */
 bool tv_vm_open_memory(const TvVm *vm, TvMemory *memory, GError **error);
+
+/* The channel's `hear`. */
+bool tv_vm_hear(const TvMessage *note, void *vm);
 
 /* Fills in the jail and the descriptors. *incoming becomes the socket for the devices' state. */
 bool tv_vm_launch(TvVm *vm, const TvVmPlan *plan, int *incoming, GError **error);

@@ -82,8 +82,9 @@ bool tv_vm_launch(TvVm *vm, const TvVmPlan *plan, int *incoming, GError **error)
         return false;
     setsockopt(vm->monitor, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
 
-    vm->channel =
-        tv_channel_new(g_steal_fd(&channel), &(TvChannelRole){.patience_ms = PATIENCE_MS});
+    vm->channel = tv_channel_new(
+        g_steal_fd(&channel),
+        &(TvChannelRole){.data = vm, .patience_ms = PATIENCE_MS, .hear = tv_vm_hear});
     return vm->channel ? start_qemu(vm, jail, &setting, error)
                        : tv_fail_errno(error, "cannot make a channel");
 }

@@ -39,6 +39,7 @@ static void clear_vm(void *data)
     for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
         tv_close(fds[i]);
     g_free(vm->last_words);
+    g_queue_clear_full(&vm->unheard, free);
     g_mutex_clear(&vm->lock);
     g_cond_clear(&vm->ended);
 }

@@ -55,6 +55,16 @@ bool tv_vm_check(TvVm *vm, const TvStream *stream, TvFlow flow, GError **error);
 /* Asks, drops any data, and checks. */
 bool tv_vm_do(TvVm *vm, TvMessage *request, int64_t patience_ms, GError **error);
 
+/* Takes a note from the agent, and must not wait. False ends the VM, as for any garbage. */
+typedef bool TvVmListener(const TvMessage *note, void *data);
+
+/* The listener also gets the notes that came before it. Once this returns, the last one is no
+ * longer called. NULL for none. */
+void tv_vm_listen(TvVm *vm, TvVmListener *listener, void *data);
+
+/* Takes over a note for the agent. */
+void tv_vm_tell(TvVm *vm, TvMessage *note);
+
 /* Sets the guest's clock and reseeds its kernel. No stream may be open. */
 bool tv_vm_greet(TvVm *vm, GError **error);
 

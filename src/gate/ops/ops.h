@@ -46,6 +46,9 @@ void tv_narrate_exec(const json_t *result, GString *text);
 json_t *tv_exec_in_background(const TvCall *call, const TvCommand *command, GError **error);
 void tv_narrate_background(const json_t *result, GString *text);
 
+/* From now on, guests' connections and requests go to `submit`. */
+void tv_egress_open(TvSandboxes *all, json_t *(*submit)(const TvCall *call, GError **error));
+
 /* Whether any port leads to a sandbox. */
 bool tv_ports_open(void);
 

@@ -1,0 +1,134 @@
+/* What connections and requests share on their way through the gate: the verdict, the record, and
+ * the words of a refusal. */
+#include "sandbox/network/internal.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "config/rule.h"
+#include "sandbox/internal.h"
+#include "sandbox/network/conceal.h"
+
+#define TEXT_MAX 1024
+
+/* Each failure costs the audit log a record or two. After a burst, they are slowed to this rate. */
+#define FAILURE_BURST 256
+#define FAILURE_COST_MS INT64_C(50)
+
+/* What a guest has had a say in, fit for the log and the user. */
+static char *presentable(const TvAccess *access, const char *text)
+{
+    g_autoptr(GString) safe = g_string_new(text);
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (access->exposed, name, value)
+        tv_conceal(safe, json_string_value(value), name);
+    return tv_text_printable(safe->str, TEXT_MAX);
+}
+
+static void wait_for_calm(const TvConnection *connection)
+{
+    TvNetwork *network = connection->network;
+    g_mutex_lock(&network->lock);
+    const int64_t turn = network->calm_at - FAILURE_BURST * FAILURE_COST_MS;
+    g_mutex_unlock(&network->lock);
+    struct pollfd room[1];
+    if (turn > tv_clock_ms())
+        tv_wait_poll(&(TvWait){.deadline_ms = turn, .cancel_fd = connection->cancel[0]}, room, 0);
+}
+
+static void count_failure(TvNetwork *network)
+{
+    const int64_t now = tv_clock_ms();
+    TV_LOCKED(&network->lock);
+    network->calm_at = MAX(network->calm_at, now) + FAILURE_COST_MS;
+}
+
+static bool is_refusal(const GError *error)
+{
+    return error->code == TV_ERROR_DENIED || error->code == TV_ERROR_EXHAUSTED ||
+           error->code == TV_ERROR_INVALID;
+}
+
+bool tv_passage_submit(TvPassage *passage, const TvConnection *connection, const TvTarget *target,
+                       GError **error)
+{
+    TvNetwork *network = connection->network;
+    wait_for_calm(connection);
+    g_autoptr(TvAccess) access = tv_sandbox_access(network->sandbox, NULL);
+    g_autofree char *plain = target->host ? tv_target_format(target) : g_strdup("(malformed)");
+    g_autofree char *name = presentable(access, plain);
+    g_autoptr(json_t) facts = json_pack("{ss}", "target", name);
+    passage->sandbox = network->sandbox;
+    passage->by = &network->by;
+    passage->facts = facts;
+
+    g_autoptr(GError) failure = NULL;
+    if (network->sandbox->all->warden(passage, &failure))
+        return true;
+    if (failure->code != TV_ERROR_CANCELLED) {
+        count_failure(network);
+        g_autofree char *cause = presentable(access, failure->message);
+        g_free(failure->message);
+        failure->message = is_refusal(failure) ? g_strdup_printf("blocked %s: %s", name, cause)
+                                               : g_strdup_printf("%s failed: %s", name, cause);
+        tv_notices_add(network->notices, failure->message);
+    }
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
+static bool refuse(const TvPassage *passage, const TvAccess *access, const char *cause,
+                   const char *rule, GError **error)
+{
+    g_autofree char *shown = presentable(access, rule);
+    /* A rule that had to be changed for showing would not match. */
+    if (!g_str_equal(shown, rule))
+        return tv_fail(error, TV_ERROR_DENIED, "%s", cause);
+    json_object_set_new(passage->facts, "suggest", json_string(rule));
+    g_autofree char *word = strpbrk(rule, " *?[$&;()'!~") ? g_shell_quote(rule) : g_strdup(rule);
+    return tv_fail(error, TV_ERROR_DENIED, "%s; the user can grant it with --allow %s", cause,
+                   word);
+}
+
+static bool is_beyond_rules(const char *host)
+{
+    TvAddress address;
+    return tv_address_parse(host, &address) && tv_address_scope(&address) == TV_SCOPE_NEVER;
+}
+
+bool tv_passage_judge(const TvPassage *passage, const TvAccess *access, const TvTarget *target,
+                      TvVerdict *verdict, GError **error)
+{
+    *verdict = tv_reach_decide(access->reach, target);
+    if (verdict->scope != TV_SCOPE_NONE) {
+        json_object_set_new(passage->facts, "rule", json_string(verdict->rule));
+        return true;
+    }
+    if (verdict->narrowed)
+        return tv_fail(error, TV_ERROR_DENIED,
+                       "this sandbox's rules were narrowed; a new sandbox can have them all");
+    if (is_beyond_rules(target->host))
+        return tv_passage_refuse_address(passage, target, TV_SCOPE_NEVER, error);
+    g_autofree char *rule = tv_rule_suggest(target, access->mirrors);
+    return rule ? refuse(passage, access, "no rule allows it", rule, error)
+                : tv_fail(error, TV_ERROR_DENIED, "no rule allows it");
+}
+
+bool tv_passage_refuse_address(const TvPassage *passage, const TvTarget *target, TvScope needed,
+                               GError **error)
+{
+    if (needed == TV_SCOPE_NEVER)
+        return tv_fail(error, TV_ERROR_DENIED, "its address is of a kind that no rule reaches");
+    if (needed == TV_SCOPE_LITERAL)
+        return tv_fail(error, TV_ERROR_DENIED,
+                       "it has a link-local or metadata address, which only a rule that gives that "
+                       "very address reaches");
+    g_autoptr(TvAccess) access = tv_sandbox_access(passage->sandbox, NULL);
+    g_autofree char *place = tv_host_pattern_format(target->host, target->port);
+    g_autofree char *rule =
+        target->method ? tv_rule_suggest(target, NULL)
+                       : g_strconcat(target->scheme == TV_SCHEME_TCP ? "tcp://" : "", place, NULL);
+    return refuse(passage, access,
+                  "it has a private or loopback address, which no wildcard or @public reaches",
+                  rule ? rule : place, error);
+}
