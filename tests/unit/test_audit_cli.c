@@ -121,9 +121,34 @@ static void mistakes_get_help(void **state G_GNUC_UNUSED)
     assert_says(&log, "audit verify --head=", TV_EXIT_FAILED, "64 hex digits");
 }
 
+static void refusals_become_rules_to_review(void **state G_GNUC_UNUSED)
+{
+    g_auto(Log) log = log_new(1);
+    assert_says(&log, "audit log --suggest-rules", 0, "no refusal");
+    static const char *const TRIED[] = {
+        "GET https://a.com/x",      "@npm", "a.com", "PUT http://a.com/y", "169.254.169.254",
+        "b.com\\n  mounts: /:/host"};
+    for (size_t i = 0; i < G_N_ELEMENTS(TRIED); i++) {
+        g_autofree char *envelope = g_strdup_printf("{'suggest':'%s'}", TRIED[i]);
+        add(&log, envelope, "['sbx1']");
+    }
+    add(&log, "{'suggest':'other.com'}", "['sbx2']");
+    assert_owned_equal(
+        run(&log, "audit log --suggest-rules --sandbox sbx1", 0),
+        "# The sandbox's code chose these. Keep only those that you expect.\n"
+        "sandbox:\n"
+        "  allow:\n"
+        "    - \"@npm\"  # refused 1 time\n"
+        "    - \"a.com\"  # refused 3 times\n"
+        "    # - \"169.254.169.254\"  # refused 1 time; take care: a metadata address\n");
+    assert_says(&log, "audit log --suggest-rules --json -n 1", 0,
+                "[{\"rule\":\"other.com\",\"refusals\":1}]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(refusals_become_rules_to_review),
         cmocka_unit_test(log_lists_and_filters),
         cmocka_unit_test(log_is_safe_for_a_terminal_and_its_json_verifies),
         cmocka_unit_test(head_export_and_verify_agree),
