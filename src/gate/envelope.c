@@ -114,7 +114,7 @@ json_t *tv_envelope_decision(const TvCall *call, const GError *refusal)
     g_autoptr(json_t) arguments = public_arguments(call);
     add_digest(call, envelope, "arguments", arguments);
     /* So that the log says it before a new sandbox gets a value. */
-    const bool makes_sandbox = !refusal && !call->sandbox &&
+    const bool makes_sandbox = !refusal && json_array_size(call->trace->handles) == 0 &&
                                call->operation->role == TV_ROLE_AGENT &&
                                call->operation->effect != TV_EFFECT_READ;
     add_exposed(call, envelope, makes_sandbox ? grant->expose_secrets : NULL);

@@ -106,7 +106,7 @@ static json_t *narrow(const TvCall *call, GError **error)
     if (!tv_sandbox_narrow(call->sandbox, &call->by, json_object_get(call->arguments, "allow"),
                            error))
         return NULL;
-    const int64_t ended = 0; /* until tv_network_review exists */
+    const int64_t ended = tv_network_review(call->sandbox);
     g_autoptr(TvAccess) access = tv_sandbox_access(call->sandbox, NULL);
     return json_pack("{ss so sI}", "sandbox", tv_sandbox_handle(call->sandbox), "allow",
                      json_deep_copy(tv_access_rules(access)), "ended_connections",
