@@ -1,10 +1,11 @@
 // Prints toolvm's figures as a Markdown table. Usage: node bench/run.mjs [GROUP...]
 import os from 'node:os';
 import { code, copy, exec, start } from './calls.mjs';
+import { egress } from './egress.mjs';
 import { fork, idle, snapshot } from './lifecycle.mjs';
 import { Rig, round } from './rig.mjs';
 
-const GROUPS = { start, exec, code, copy, fork, snapshot, idle };
+const GROUPS = { start, exec, code, copy, fork, snapshot, idle, egress };
 
 /** @param {import('./rig.mjs').Figure} figure */
 function targetOf({ value, unit, most, least }) {
