@@ -95,6 +95,9 @@ void tv_json_add_text(json_t *list, const char *text)
 
 void tv_json_add_texts(json_t *list, const json_t *texts)
 {
-    for (size_t i = 0; i < json_array_size(texts); i++)
+    const bool was_empty = json_array_size(list) == 0;
+    if (was_empty)
+        json_array_extend(list, (json_t *)texts);
+    for (size_t i = 0; !was_empty && i < json_array_size(texts); i++)
         tv_json_add_text(list, json_string_value(json_array_get(texts, i)));
 }

@@ -1,5 +1,7 @@
 // Who may grant and narrow rules, and what becomes of them over a sandbox's life.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
 import { test } from 'node:test';
 import { freshHome, refusalOf, resultOf } from './harness.mjs';
 import { httpServer, networkConfig } from './servers.mjs';
@@ -50,6 +52,9 @@ test('a narrowing lasts through a restart, a fork and a snapshot', async () => {
   const snapshot = (await home.ok(['snapshot', sandbox])).trim();
   const restored = await home.create(['--from', snapshot, '--allow', B, '--allow', C]);
   assert.equal(await reached(restored), 'b');
+
+  fs.writeFileSync(path.join(home.state, 'snapshots', snapshot, 'files', 'access.json'), '{');
+  assert.match(await home.refused(['create', '--from', snapshot, ...flags]), /access\.json.* damaged/);
   await home.ok(['rm', sandbox, fork, restored]);
 });
 

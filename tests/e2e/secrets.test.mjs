@@ -2,11 +2,12 @@
 import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { before, test } from 'node:test';
-import { freshHome, resultOf } from './harness.mjs';
+import { freshHome, resultOf, TOOLVM } from './harness.mjs';
 import { httpServer, networkConfig, testAuthority } from './servers.mjs';
 
 const newValue = () => `dummy-${randomBytes(16).toString('hex')}`;
@@ -157,7 +158,8 @@ test('an exposed secret is audited, and its holder is restored only while it is 
   const refusal = /may hold the value of the secret PGPASSWORD.*--expose-secret PGPASSWORD/;
   assert.match(await home.refused(['create', '--from', snapshot]), refusal);
   assert.match(await home.refused(['exec', holder, '--', 'true']), refusal);
-  const copy = await home.create(['--from', snapshot, '--expose-secret', 'PGPASSWORD']);
+  const flags = ['--expose-secret', 'PGPASSWORD', '--allow', `api.test:${api.port}`];
+  const copy = await home.create(['--from', snapshot, ...flags]);
   assert.match(await home.ok(['audit', 'log', '--sandbox', copy]), /exposed: PGPASSWORD/);
 
   // Two values leave the same digests, so neither can be guessed from the log.
@@ -172,8 +174,23 @@ test('an exposed secret is audited, and its holder is restored only while it is 
   }
   assert.equal(envelopes[0][0].operation, 'secret_set');
   assert.deepEqual(envelopes[0], envelopes[1]);
-  assert.ok(!(await home.ok(['audit', 'export'])).includes(password));
+
+  await setSecret('PGPASSWORD', password);
+  await shell(copy, `curl -fsS ${api.url('api.test', '/by/$PGPASSWORD')}`);
+  assert.equal(api.requests.at(-1).url, `/by/${password}`);
+  const log = await home.ok(['audit', 'export']);
+  assert.match(log, /api\.test:\d+\/by\//);
+  assert.ok(!log.includes(password));
   await home.ok(['rm', holder, copy]);
+});
+
+test('at a terminal it asks for the value, and does not show it', async () => {
+  const child = home.spawn(['-qec', `${TOOLVM} secret set TYPED`, '/dev/null'], { program: 'script' });
+  await once(child.stdout, 'data');
+  child.stdin.write('typed-value\n');
+  const { status, stdout } = await child.done;
+  assert.deepEqual([status, stdout.trim()], [0, 'Value of TYPED:']);
+  assert.equal(await home.ok(['run', '--expose-secret', 'TYPED', '--', 'printenv', 'TYPED']), 'typed-value\n');
 });
 
 test('mistakes are explained, and no value is repeated', async () => {
