@@ -22,7 +22,7 @@ static bool is_known(const TvAttempt *attempt)
 {
     for (size_t i = 0; i < TV_KNOCKS_MAX; i++)
         if (knocks[i].attempt.sequence == attempt->sequence &&
-            knocks[i].attempt.from.sin_port == attempt->from.sin_port)
+            knocks[i].attempt.from.sin6_port == attempt->from.sin6_port)
             return true;
     return false;
 }
@@ -48,7 +48,7 @@ void tv_knock(TvChannel *channel, const TvAttempt *attempt, const char *host)
         TvMessage *note = tv_message_new(TV_FRAME_NOTE, 0);
         tv_message_add_number(&note, "knock", id);
         tv_message_add(&note, "host", host);
-        tv_message_add_number(&note, "port", ntohs(attempt->to.sin_port));
+        tv_message_add_number(&note, "port", ntohs(attempt->to.sin6_port));
         tv_channel_tell(channel, note);
     }
     pthread_mutex_unlock(&lock);

@@ -12,12 +12,12 @@
 
 #define HELD_PORTS_MAX 1024
 
-static struct pollfd sources[2];
+static int resolver, syns_4, syns_6;
 
 /* The ports of localhost that lead to the host's. The host changes them one request at a time. */
 static struct {
     _Atomic uint16_t port;
-    int socket;
+    int sockets[2]; /* one for each family */
 } held[HELD_PORTS_MAX];
 static _Atomic size_t held_count;
 
@@ -29,46 +29,61 @@ static bool is_held(uint16_t port)
     return false;
 }
 
-static bool is_loopback(uint32_t address)
+/* In host order; 0 for an IPv6 address. */
+static uint32_t ipv4_of(const struct in6_addr *address)
 {
-    return address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_V4MAPPED(address) ? ntohl(address->s6_addr32[3]) : 0;
 }
 
-/* NULL for a connection within the guest. */
-static const char *host_of(const TvAttempt *attempt, char digits[INET_ADDRSTRLEN])
+static bool is_own(const struct in6_addr *address)
 {
-    const uint32_t from = ntohl(attempt->from.sin_addr.s_addr);
-    const uint32_t to = ntohl(attempt->to.sin_addr.s_addr);
-    if (to == INADDR_LOOPBACK && is_held(ntohs(attempt->to.sin_port)))
-        return "localhost";
-    if (is_loopback(to) || to == TV_OWN_ADDRESS || (from != TV_OWN_ADDRESS && !is_loopback(from)))
+    return IN6_IS_ADDR_LOOPBACK(address) || ipv4_of(address) == TV_OWN_ADDRESS ||
+           ipv4_of(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+/* NULL for a connection within the guest. One to an address that a user has added also comes from
+ * that address. */
+static const char *host_of(const TvAttempt *attempt, char digits[INET6_ADDRSTRLEN])
+{
+    const struct in6_addr *to = &attempt->to.sin6_addr;
+    if (IN6_IS_ADDR_LOOPBACK(to) || ipv4_of(to) == INADDR_LOOPBACK)
+        return is_held(ntohs(attempt->to.sin6_port)) ? "localhost" : NULL;
+    if (is_own(to) || !is_own(&attempt->from.sin6_addr))
         return NULL;
-    const char *name = tv_resolver_name(to);
-    return name ? name : inet_ntop(AF_INET, &attempt->to.sin_addr, digits, INET_ADDRSTRLEN);
+    const char *name = tv_resolver_name(ipv4_of(to));
+    return name ? name : inet_ntop(AF_INET6, to, digits, INET6_ADDRSTRLEN);
+}
+
+static void take_syn(TvChannel *channel, int family)
+{
+    TvAttempt attempt;
+    char digits[INET6_ADDRSTRLEN];
+    const char *host = tv_handshake_next(family, &attempt) ? host_of(&attempt, digits) : NULL;
+    if (host)
+        tv_knock(channel, &attempt, host);
 }
 
 static void *watch(void *channel)
 {
     for (;;) {
-        if (poll(sources, 2, -1) <= 0)
-            continue;
+        struct pollfd sources[] = {{resolver, POLLIN}, {syns_4, POLLIN}, {syns_6, POLLIN}};
+        poll(sources, sizeof sources / sizeof *sources, -1);
         if (sources[0].revents)
-            tv_resolver_serve(sources[0].fd);
-        TvAttempt attempt;
-        char digits[INET_ADDRSTRLEN];
-        const char *host =
-            sources[1].revents && tv_handshake_next(&attempt) ? host_of(&attempt, digits) : NULL;
-        if (host)
-            tv_knock(channel, &attempt, host);
+            tv_resolver_serve(resolver);
+        if (sources[1].revents)
+            take_syn(channel, AF_INET);
+        if (sources[2].revents)
+            take_syn(channel, AF_INET6);
     }
     return NULL;
 }
 
 bool tv_network_start(TvChannel *channel)
 {
-    sources[0] = (struct pollfd){tv_resolver_open(), POLLIN};
-    sources[1] = (struct pollfd){tv_handshake_watch(), POLLIN};
-    return sources[0].fd >= 0 && sources[1].fd >= 0 && tv_routes_add() &&
+    resolver = tv_resolver_open();
+    syns_4 = tv_handshake_watch(AF_INET);
+    syns_6 = tv_handshake_watch(AF_INET6);
+    return resolver >= 0 && syns_4 >= 0 && syns_6 >= 0 && tv_routes_add() &&
            tv_thread_start(watch, channel);
 }
 
@@ -90,20 +105,25 @@ static void release_unwanted(const TvMessage *request)
     for (size_t i = held_count; i-- > 0;) {
         if (is_wanted(request, held[i].port))
             continue;
-        tv_fd_clear(&held[i].socket);
-        held[i].port = held[held_count - 1].port;
-        held[i].socket = held[held_count - 1].socket;
+        tv_fd_clear(&held[i].sockets[0]);
+        tv_fd_clear(&held[i].sockets[1]);
+        held[i] = held[held_count - 1];
         held_count--;
     }
 }
 
 static bool hold(uint16_t port)
 {
-    const int socket = held_count < HELD_PORTS_MAX ? tv_handshake_hold_port(port) : -1;
-    if (socket < 0)
+    int four = tv_handshake_hold_port(tv_address_mapped(INADDR_LOOPBACK), port);
+    int six = tv_handshake_hold_port(in6addr_loopback, port);
+    if (four < 0 || six < 0 || held_count == HELD_PORTS_MAX) {
+        tv_fd_clear(&four);
+        tv_fd_clear(&six);
         return false;
+    }
     held[held_count].port = port;
-    held[held_count].socket = socket;
+    held[held_count].sockets[0] = four;
+    held[held_count].sockets[1] = six;
     held_count++;
     return true;
 }

@@ -7,13 +7,18 @@
 #include <errno.h>
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
+#include <net/route.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define LOOPBACK_DEVICE 1
+#define ROUTE_IS_ANYCAST 0x00100000 /* RTF_ANYCAST, whose header clashes with the C library's */
 #define TABLE 198
 /* After the kernel's own tables, so that routes which a user adds come first. */
 #define PRIORITY 40000
+/* Between the table of local addresses and the main one. */
+#define PRIORITY_6 30000
 
 typedef struct {
     struct nlmsghdr head;
@@ -84,9 +89,30 @@ static bool add_rule(int kernel, uint8_t protocol, uint16_t only_port)
     return give(kernel, &order);
 }
 
+/* For IPv6 only an anycast route has that effect. Only this older call makes one, in the main
+ * table. */
+static bool add_route_6(void)
+{
+    TV_AUTO_FD fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct in6_rtmsg route = {.rtmsg_type = RTN_ANYCAST,
+                              .rtmsg_flags = RTF_UP | ROUTE_IS_ANYCAST,
+                              .rtmsg_ifindex = LOOPBACK_DEVICE};
+    return ioctl(fd, SIOCADDRT, &route) == 0;
+}
+
+static bool keep_route_6_to_tcp(int kernel)
+{
+    const struct fib_rule_hdr rule = {AF_INET6, .action = FR_ACT_UNREACHABLE, FIB_RULE_INVERT};
+    Order order = begin(RTM_NEWRULE, &rule, sizeof rule);
+    add(&order, FRA_PRIORITY, &(uint32_t){PRIORITY_6}, sizeof(uint32_t));
+    add(&order, FRA_IP_PROTO, &(uint8_t){IPPROTO_TCP}, sizeof(uint8_t));
+    return give(kernel, &order);
+}
+
 bool tv_routes_add(void)
 {
     TV_AUTO_FD kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     return add_address(kernel) && add_route(kernel) && add_rule(kernel, IPPROTO_TCP, 0) &&
-           add_rule(kernel, IPPROTO_UDP, TV_DNS_PORT);
+           add_rule(kernel, IPPROTO_UDP, TV_DNS_PORT) && add_route_6() &&
+           keep_route_6_to_tcp(kernel);
 }

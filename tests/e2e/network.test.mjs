@@ -137,9 +137,9 @@ print(own.accept()[0].recv(9))
 far = dial(${echo.port})
 far.sendall(b"far")
 print(far.recv(9), attempt(lambda: dial(${api.port}, "127.0.0.1")))
-os.system("curl -sS localhost:${plain.port}/name 127.0.0.1:${plain.port}/address")`,
+os.system("curl -sS localhost:${plain.port}/name 127.0.0.1:${plain.port}/four [::1]:${plain.port}/six")`,
   );
-  assert.equal(stdout, "b'own'\nb'far' ECONNREFUSED\nGET /name\nGET /address\n", stderr);
+  assert.equal(stdout, "b'own'\nb'far' ECONNREFUSED\nGET /name\nGET /four\nGET /six\n", stderr);
 });
 
 test('a tunnel carries every byte, a half-close and a reset', async () => {
