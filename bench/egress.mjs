@@ -49,14 +49,14 @@ async function measure(rig, port) {
    * @param {string} what
    */
   const curl = (name, what) => async () => {
-    const flags = '-fsSk --tls13-ciphers TLS_AES_256_GCM_SHA384 -o /dev/null -w %{time_total}\\n';
+    const flags = '-fsSk --tls13-ciphers TLS_CHACHA20_POLY1305_SHA256 -o /dev/null -w %{time_total}\\n';
     const argv = ['curl', ...flags.split(' '), `https://${name}:${port}/${what}`];
     const { stdout } = await rig.call('exec', { sandbox, argv, timeout_s: 300 });
     return 1000 * median(stdout.trim().split('\n').map(Number));
   };
   /** @param {string} what */
   const compare = (what) =>
-    sideBySide(5, {
+    sideBySide(3, {
       proxied: curl('proxied.test', what),
       secret: curl('secret.test', what),
       tunnel: curl('tunnel.test', what),

@@ -11,6 +11,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SSL, SSL_free)
 static const unsigned char ALPN[] = "\x08http/1.1";
 #define ALPN_SIZE (sizeof ALPN - 1)
 
+/* An emulated guest has no AES instructions, and deciphers ChaCha20 three times as fast. */
+#define GUEST_CIPHERS "TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384"
+
 struct TvTls {
     X509 *authority;
     EVP_PKEY *authority_key;
@@ -106,13 +109,14 @@ static bool configure(const TvTls *tls)
     SSL_CTX_set_alpn_select_cb(tls->toward_guest, choose_protocol, NULL);
     /* With no resumption, every handshake names its host, and none leaves anything behind. */
     SSL_CTX_set_session_cache_mode(tls->toward_guest, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_options(tls->toward_guest, SSL_OP_NO_TICKET);
+    SSL_CTX_set_options(tls->toward_guest, SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE);
 
     SSL_CTX_set_verify(tls->toward_server, SSL_VERIFY_PEER, explain_verdict);
     /* A company's file often holds the intermediate CA alone. */
     return X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->toward_server),
                                        X509_V_FLAG_PARTIAL_CHAIN) &&
            SSL_CTX_set_alpn_protos(tls->toward_server, ALPN, ALPN_SIZE) == 0 &&
+           SSL_CTX_set_ciphersuites(tls->toward_guest, GUEST_CIPHERS) &&
            SSL_CTX_set_num_tickets(tls->toward_guest, 0) &&
            SSL_CTX_set_min_proto_version(tls->toward_guest, TLS1_2_VERSION) &&
            SSL_CTX_set_min_proto_version(tls->toward_server, TLS1_2_VERSION);

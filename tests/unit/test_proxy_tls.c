@@ -59,6 +59,7 @@ static void carries_a_secret_to_a_verified_server(G_GNUC_UNUSED void **state)
     g_auto(Wire) wire = wire_in_tls();
     say(&wire.guest, "GET / HTTP/1.1\r\nHost: api.test\r\nA: " PLACEHOLDER "\r\n\r\n");
     assert_true(expect(&wire, TV_PROXY_REQUEST).tls);
+    assert_contains(SSL_get_cipher_name(wire.guest.tls), "CHACHA20");
     tv_proxy_allow(wire.line, "/", &SECRET, 1);
     assert_true(server_accepts(&wire, "api.test", rig.company, 1));
     assert_string_equal(SSL_get_servername(wire.server.tls, TLSEXT_NAMETYPE_host_name), "api.test");
