@@ -15,6 +15,7 @@
 #include <string.h>
 
 #define IP_HEAD_MAX 60
+#define PROBE_AFTER_S 30
 #define BURST_BYTES (4 << 20)
 
 static int raw_4 = -1;
@@ -187,7 +188,10 @@ static bool take_address(int socket, const struct sockaddr_in6 *address)
 int tv_handshake_accept(const TvAttempt *attempt)
 {
     int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (!take_address(fd, &attempt->to) ||
+    /* Only a probe tells a program that has closed its socket from one that has finished sending.
+     */
+    if (!take_address(fd, &attempt->to) || !set(fd, SOL_SOCKET, SO_KEEPALIVE, 1) ||
+        !set(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_S) ||
         connect(fd, (const struct sockaddr *)&attempt->from, sizeof attempt->from) < 0)
         tv_fd_clear(&fd);
     return fd;

@@ -24,6 +24,7 @@ const api = await httpServer({ tls: ca.issue(...NAMES) }, (request, response) =>
 const plain = await httpServer();
 const echo = await tcpServer();
 const resetter = await tcpServer({}, (socket) => socket.on('data', () => socket.resetAndDestroy()));
+const mute = await tcpServer({}, (socket) => socket.resume());
 const nobody = await tcpServer();
 nobody.close();
 
@@ -35,7 +36,7 @@ const shared = await home.create(
     `api.test:${api.port}`,
     `GET ${api.url('other.test', '/open/*')}`,
     `http://localhost:${plain.port}`,
-    ...[echo, resetter, nobody].map((server) => `tcp://db.test:${server.port}`),
+    ...[echo, resetter, mute, nobody].map((server) => `tcp://db.test:${server.port}`),
   ),
 );
 
@@ -159,6 +160,18 @@ print(attempt(lambda: peer.recv(1)))`,
     { stdin: bytes },
   );
   assert.equal(stdout, `${createHash('sha256').update(bytes).digest('hex')}\nECONNRESET\n`, stderr);
+});
+
+test('a connection ends with its program, although the server never closes it', async () => {
+  await python(
+    shared,
+    `
+peer = dial(${mute.port})
+peer.shutdown(socket.SHUT_WR)
+peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))`,
+  );
+  const hasEnded = ({ target, outcome }) => target === `db.test:${mute.port}` && outcome;
+  await until('its end is recorded', async () => (await recordsOf(shared)).some(hasEnded));
 });
 
 test('many connections at once leave nothing behind', async () => {

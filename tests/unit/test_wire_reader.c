@@ -60,6 +60,41 @@ static void sizes_are_checked_at_the_head(G_GNUC_UNUSED void **state)
     }
 }
 
+static bool hear_only_yes(const TvMessage *note, void *count)
+{
+    ++*(int *)count;
+    return tv_message_says(note, "welcome", "yes");
+}
+
+static void a_note_needs_a_hearer_that_takes_it(G_GNUC_UNUSED void **state)
+{
+    static const char WELCOME[TV_NOTE_MAX + 1] = "welcome=yes";
+    static const struct {
+        const char *payload;
+        uint32_t size;
+        int heard;
+        TvChannelEnd verdict;
+    } CASES[] = {
+        {WELCOME, TV_NOTE_MAX, 1, TV_END_HUNG_UP},
+        {WELCOME, TV_NOTE_MAX + 1, 0, TV_END_GARBAGE},
+        {NULL, 1, 1, TV_END_GARBAGE},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
+        int pair[2];
+        int heard = 0;
+        assert_return_code(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), errno);
+        raw_send(&(End){.raw = pair[1]}, (TvFrameHead){TV_FRAME_NOTE, .size = CASES[i].size},
+                 CASES[i].payload);
+        close(pair[1]);
+        TvChannel *channel =
+            tv_channel_new(pair[0], &(TvChannelRole){.data = &heard, .hear = hear_only_yes});
+        assert_int_equal(tv_channel_run(channel), CASES[i].verdict);
+        assert_int_equal(heard, CASES[i].heard);
+        tv_channel_unref(channel);
+    }
+    assert_refused(false, TV_FRAME_NOTE);
+}
+
 static void reserved_bits_are_zero(G_GNUC_UNUSED void **state)
 {
     assert_allowed(false, TV_FRAME_DATA, .stream = 1);
@@ -207,6 +242,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_type_has_its_direction),
         cmocka_unit_test(sizes_are_checked_at_the_head),
+        cmocka_unit_test(a_note_needs_a_hearer_that_takes_it),
         cmocka_unit_test(reserved_bits_are_zero),
         cmocka_unit_test(a_stream_must_have_been_opened_once),
         cmocka_unit_test(credit_must_have_been_earned),

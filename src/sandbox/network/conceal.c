@@ -25,9 +25,13 @@ static size_t match(const char *text, const char *value)
 void tv_conceal(GString *text, const char *value, const char *name)
 {
     g_autofree char *original = g_strdup(text->str);
+    const size_t whole = strlen(value);
     g_string_truncate(text, 0);
     for (const char *at = original; *at;) {
-        const size_t length = match(at, value);
+        size_t length = match(at, value);
+        /* A value that itself holds "%25" would be misread above. */
+        if (!length && g_ascii_strncasecmp(at, value, whole) == 0)
+            length = whole;
         if (length)
             g_string_append_printf(text, "[%s]", name);
         else

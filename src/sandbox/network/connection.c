@@ -214,7 +214,10 @@ static void *copy_bytes(void *data)
 {
     Trip *trip = data;
     const TvWait wait = {.cancel_fd = trip->connection->cancel[0]};
-    if (!tv_relay_metered(trip->stream, trip->guest, &wait, &(TvMeter){admit_bytes, trip}))
+    const bool ended =
+        tv_relay_metered(trip->stream, trip->guest, &wait, &(TvMeter){admit_bytes, trip});
+    /* With the program gone, a server that has not finished must not keep the connection. */
+    if (!ended || poll(&(struct pollfd){trip->guest, POLLRDHUP}, 1, 0) <= 0)
         tv_connection_cancel(trip->connection);
     tv_close(&trip->guest);
     return NULL;
@@ -249,7 +252,7 @@ static bool carry(const TvPassage *passage, GError **error)
         return tv_network_check_transfer(connection->network, trip->access, error);
     if (was_cut(connection))
         return fail_as_cut(error);
-    return !event.problem || tv_fail(error, TV_ERROR_GUEST, "%s", event.problem);
+    return tv_passage_conclude(passage, event.problem, error);
 }
 
 static TvProxyLease *lease_proxy(const Trip *trip, GError **error)

@@ -85,6 +85,9 @@ bool tv_passage_judge(const TvPassage *passage, const TvAccess *access, const Tv
 bool tv_passage_refuse_address(const TvPassage *passage, const TvTarget *target, TvScope needed,
                                GError **error);
 
+/* True if the proxy has seen no problem. Else that is recorded, and becomes the error. */
+bool tv_passage_conclude(const TvPassage *passage, const char *problem, GError **error);
+
 /* connection.c */
 
 void tv_connection_serve(TvConnection *connection);

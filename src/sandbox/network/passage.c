@@ -132,3 +132,13 @@ bool tv_passage_refuse_address(const TvPassage *passage, const TvTarget *target,
                   "it has a private or loopback address, which no wildcard or @public reaches",
                   rule ? rule : place, error);
 }
+
+bool tv_passage_conclude(const TvPassage *passage, const char *problem, GError **error)
+{
+    if (!problem)
+        return true;
+    g_autoptr(TvAccess) access = tv_sandbox_access(passage->sandbox, NULL);
+    g_autofree char *shown = presentable(access, problem);
+    json_object_set_new(passage->facts, "problem", json_string(shown));
+    return tv_fail(error, TV_ERROR_GUEST, "%s", problem);
+}

@@ -92,16 +92,17 @@ static bool add_secret(const Request *request, const TvSecretGrant *grant, Secre
     return true;
 }
 
-static bool is_of_host(const TvSecretGrant *grant, const char *host)
+static bool is_of_server(const TvSecretGrant *grant, const TvTarget *target)
 {
-    return tv_host_pattern_matches(grant->host, host);
+    return tv_host_pattern_matches(grant->host, target->host) &&
+           (!grant->port || grant->port == target->port);
 }
 
 static bool gather_secrets(const Request *request, Secrets *secrets, GError **error)
 {
     const GPtrArray *grants = request->access->secrets;
     for (guint i = 0; i < grants->len; i++)
-        if (is_of_host(grants->pdata[i], request->target.host) &&
+        if (is_of_server(grants->pdata[i], &request->target) &&
             !add_secret(request, grants->pdata[i], secrets, error))
             return false;
     return true;
@@ -140,6 +141,14 @@ static void set_under_way(TvConnection *connection, const TvTarget *request)
     connection->request = request;
 }
 
+/* A program often leaves as soon as it has its response. What the proxy has said by then counts. */
+static TvProxyEvent await_end(const TvConnection *connection)
+{
+    struct pollfd fds[2] = {{tv_proxy_line_fd(connection->line), POLLIN}};
+    tv_wait_poll(&(TvWait){.cancel_fd = connection->cancel[0]}, fds, 1);
+    return tv_proxy_next(connection->line, fds[0].revents ? -1 : connection->cancel[0]);
+}
+
 static bool carry_out(const TvPassage *passage, GError **error)
 {
     Request *request = passage->data;
@@ -149,11 +158,11 @@ static bool carry_out(const TvPassage *passage, GError **error)
     if (!gather_secrets(request, &secrets, error) || !tv_connection_check(connection, error))
         return false;
     allow(request, &secrets);
-    request->end = tv_proxy_next(connection->line, connection->cancel[0]);
+    request->end = await_end(connection);
     if (request->end.kind != TV_PROXY_DONE)
         return tv_fail(error, TV_ERROR_CANCELLED, "its connection ended");
     record_end(passage->facts, &request->end, &secrets);
-    return !request->end.problem || tv_fail(error, TV_ERROR_GUEST, "%s", request->end.problem);
+    return tv_passage_conclude(passage, request->end.problem, error);
 }
 
 static bool decide(const TvPassage *passage, const TvConfig *today, GError **error)
