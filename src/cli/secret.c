@@ -18,9 +18,13 @@ typedef struct {
 static TvSecretValue *read_value(const char *name, GError **error)
 {
     if (isatty(STDIN_FILENO)) {
-        g_autofree char *prompt = g_strdup_printf("Value of %s: ", name);
+        g_autofree char *prompt = g_strdup_printf("Value of %s (Enter alone cancels): ", name);
         const char *typed = getpass(prompt);
-        return tv_secret_value_clean(typed, typed ? strlen(typed) : 0, error);
+        /* getpass takes Ctrl-C for a character. */
+        if (typed && !strchr(typed, '\003'))
+            return tv_secret_value_clean(typed, strlen(typed), error);
+        tv_set_error(error, TV_ERROR_CANCELLED, "it was cancelled");
+        return NULL;
     }
     g_autoptr(GBytes) input =
         tv_file_load_rest(STDIN_FILENO, "the input", TV_SECRET_BYTES_MAX, error);

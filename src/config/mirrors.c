@@ -108,7 +108,8 @@ static void find_pypi(TvMirrors *mirrors, const char *stated, const json_t *envi
 static char *list_apt_sources(const char *apt_config)
 {
     static GMutex lock;
-    static char *listed, *listed_for;
+    static char *listed;
+    static char *listed_for;
     static time_t listed_at;
     struct stat lists = {0};
     stat(APT_LISTS, &lists);

@@ -93,12 +93,6 @@ void tv_preset_add_variables(const char *name, const TvMirrors *mirrors, json_t 
         /* An audit is a POST, which the preset refuses. */
         add_word(env, "npm_config_audit", "false");
         add_word(env, "npm_config_registry", mirrors->npm);
-        const char *scope = NULL;
-        const json_t *url = NULL;
-        json_object_foreach (mirrors->npm_scopes, scope, url) {
-            g_autofree char *variable = g_strconcat("npm_config_", scope, ":registry", NULL);
-            add_word(env, variable, json_string_value(url));
-        }
     } else if (g_str_equal(name, "@pypi")) {
         add_index(env, "PIP_INDEX_URL", mirrors->pypi);
         for (size_t i = 0; i < json_array_size(mirrors->pypi_extras); i++)

@@ -160,12 +160,12 @@ bool tv_reach_is_empty(const TvReach *reach)
     return false;
 }
 
-bool tv_reach_grants_host(const TvReach *reach, const char *pattern)
+bool tv_reach_grants_host(const TvReach *reach, const char *wanted)
 {
     const GArray *granted = reach->layers->pdata[0];
     for (guint i = 0; i < granted->len; i++) {
-        const char *host = g_array_index(granted, Entry, i).rule->host;
-        if (tv_host_pattern_matches(host, pattern) || tv_host_pattern_matches(pattern, host))
+        const char *other = g_array_index(granted, Entry, i).rule->host;
+        if (tv_host_pattern_matches(other, wanted) || tv_host_pattern_matches(wanted, other))
             return true;
     }
     return false;

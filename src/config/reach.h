@@ -29,8 +29,8 @@ TvVerdict tv_reach_decide(const TvReach *reach, const TvTarget *target);
 /* Whether no rule is granted, or a narrowing has left none. */
 bool tv_reach_is_empty(const TvReach *reach);
 
-/* Whether any of the operator's rules is for a host that the pattern takes. */
-bool tv_reach_grants_host(const TvReach *reach, const char *pattern);
+/* Whether any of the operator's rules is for a host that this pattern takes. */
+bool tv_reach_grants_host(const TvReach *reach, const char *wanted);
 
 /* The ports of localhost that lead to the host's, as a sorted array of uint16_t. */
 GArray *tv_reach_local_ports(const TvReach *reach);

@@ -8,7 +8,6 @@
 #include "base/json.h"
 #include "sandbox/internal.h"
 
-#define PAST_FILE "access.json"
 #define PAST_FORMAT 1
 #define NARROWINGS_MAX 32
 #define NARROWING_BYTES_MAX 16384
@@ -130,7 +129,7 @@ static bool is_texts(const json_t *list)
 /* {version, narrowings, exposed} */
 static json_t *load_past(const TvSandbox *sandbox, GError **error)
 {
-    g_autofree char *path = g_build_filename(sandbox->folder, PAST_FILE, NULL);
+    g_autofree char *path = g_build_filename(sandbox->folder, TV_ACCESS_FILE, NULL);
     if (access(path, F_OK) < 0 && errno == ENOENT)
         return json_pack("{si s[] s[]}", "version", PAST_FORMAT, "narrowings", "exposed");
     g_autoptr(json_t) past = tv_json_load(path, NULL);
@@ -142,14 +141,14 @@ static json_t *load_past(const TvSandbox *sandbox, GError **error)
     if (sound)
         return g_steal_pointer(&past);
     tv_set_error(error, TV_ERROR_DAMAGED,
-                 "its " PAST_FILE ", which says what it may reach, is damaged or from a newer "
+                 "its " TV_ACCESS_FILE ", which says what it may reach, is damaged or from a newer "
                  "toolvm; restore the state folder from a backup, or use another sandbox");
     return NULL;
 }
 
 static bool save_past(const TvSandbox *sandbox, const json_t *past, GError **error)
 {
-    g_autofree char *path = g_build_filename(sandbox->folder, PAST_FILE, NULL);
+    g_autofree char *path = g_build_filename(sandbox->folder, TV_ACCESS_FILE, NULL);
     return sandbox->kind == TV_SANDBOX_PASSING ||
            (tv_folder_make(sandbox->folder, error) && tv_json_save(path, past, error));
 }

@@ -114,6 +114,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvClaim, tv_sandbox_release)
 
 /* access.c */
 
+#define TV_ACCESS_FILE "access.json"
+
 /* Before each start or restore. `allow` narrows it, unless that is NULL. */
 bool tv_access_begin(TvSandbox *sandbox, const TvRequester *by, const json_t *allow,
                      GError **error);

@@ -2,8 +2,8 @@
 #include "sandbox/internal.h"
 
 #include "image/setup.h"
-#include "sandbox/apt_mirror.h"
 #include "sandbox/copy.h"
+#include "sandbox/guest_mirrors.h"
 #include "sandbox/workspace.h"
 #include "vm/isolation.h"
 #include "vm/room.h"
@@ -116,7 +116,7 @@ static bool start(TvSandbox *sandbox, const TvRequester *by, const TvImage *imag
 static bool furnish(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
     const TvGrant *grant = sandbox->makeup->grant;
-    if (!tv_apt_mirror_use(sandbox, by, error))
+    if (!tv_guest_mirrors_write(sandbox, by, error))
         return false;
     if (grant->workspace && !tv_workspace_fill(sandbox, by, error))
         return false;

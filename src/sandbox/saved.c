@@ -11,6 +11,7 @@
 
 #define MANIFEST "saved.json"
 #define FORMAT 1
+#define PAST "files/" TV_ACCESS_FILE
 
 static const char *const FILES[] = {TV_SAVED_DEVICES, TV_SAVED_MEMORY, TV_SAVED_DISK};
 
@@ -50,6 +51,10 @@ int64_t tv_saved_seal(const char *folder, GError **error)
         const json_t *entry = json_object_get(json_object_get(manifest, "files"), FILES[i]);
         bytes += tv_json_integer(entry, "size", 0);
     }
+    /* Were this one lost unnoticed, a copy would get back what the sandbox had given up. */
+    g_autofree char *past = g_build_filename(folder, PAST, NULL);
+    if (access(past, F_OK) == 0 && !tv_manifest_add_file(manifest, folder, PAST, error))
+        return -1;
     return tv_manifest_save(manifest, folder, MANIFEST, FORMAT, error) ? bytes : -1;
 }
 

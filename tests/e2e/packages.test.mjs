@@ -32,14 +32,14 @@ function write(files) {
 const output = (line) => execFileSync('sh', ['-ec', line], { cwd: home.scratch, stdio: 'pipe' });
 const hash = (kind, bytes, encoding = 'hex') => createHash(kind).update(bytes).digest(encoding);
 
-function serveNpm() {
-  const manifest = { name: 'greet', version: '1.0.0' };
-  write({ 'package/package.json': JSON.stringify(manifest), 'package/index.js': 'exports.word = "npm"' });
+function serveNpm(name, place, dependencies) {
+  const manifest = { name, version: '1.0.0', dependencies };
+  write({ 'package/package.json': JSON.stringify(manifest), 'package/index.js': `// ${name}\n` });
   const tarball = output('tar cz package');
-  const dist = { tarball: at('/npm/greet.tgz'), integrity: `sha512-${hash('sha512', tarball, 'base64')}` };
+  const dist = { tarball: at(`${place}.tgz`), integrity: `sha512-${hash('sha512', tarball, 'base64')}` };
   const versions = { '1.0.0': { ...manifest, dist } };
-  served.set('/npm/greet', JSON.stringify({ name: 'greet', 'dist-tags': { latest: '1.0.0' }, versions }));
-  served.set('/npm/greet.tgz', tarball);
+  served.set(place, JSON.stringify({ name, 'dist-tags': { latest: '1.0.0' }, versions }));
+  served.set(`${place}.tgz`, tarball);
 }
 
 function servePypi() {
@@ -80,13 +80,14 @@ async function installed(manager, more) {
 }
 
 before(async () => {
-  serveNpm();
+  serveNpm('greet', '/npm/greet', { '@acme/word': '1' });
+  serveNpm('@acme/word', '/acme/@acme%2Fword');
   servePypi();
   serveDebian();
   // The daemon starts first, so that it cannot have these settings from its own environment.
   await home.ok(['ls']);
   write({
-    'user/.npmrc': `registry=${at('/npm/')}\n//mirror.test/:_authToken=not-for-guests\n`,
+    'user/.npmrc': `registry=${at('/npm/')}\n@acme:registry=${at('/acme')}\n//mirror.test/:_authToken=not-for-guests\n`,
     'user/.config/pip/pip.conf': `[global]\nindex-url = ${at('/pypi/simple')}\nextra-index-url =\n`,
   });
   for (const name of Object.keys(home.env)) {
@@ -98,16 +99,19 @@ before(async () => {
   ({ sandbox } = resultOf(await client.call('sandbox_create')));
 });
 
-test('pip installs from the mirror in pip.conf', async () => {
+test('pip installs from the mirror in pip.conf, for code that runs already too', async () => {
+  const code = 'import greet; print(greet.word)';
+  const run = async () => resultOf(await client.call('run_code', { sandbox, language: 'python', code }));
+  assert.match((await run()).text, /No module named 'greet'/);
   await installed('pip');
-  assert.equal(await shell('python3 -c "import greet; print(greet.word)"'), 'pip\n');
+  assert.equal((await run()).stdout, 'pip\n');
 });
 
-test('npm installs from the mirror in .npmrc', async () => {
+test('npm installs from the mirrors in .npmrc', async () => {
   await shell('mkdir /tmp/app');
   await installed('npm', { cwd: '/tmp/app' });
-  assert.equal(await shell('cat /tmp/app/node_modules/greet/index.js'), 'exports.word = "npm"');
-  assert.doesNotMatch(await shell('env'), /not-for-guests/);
+  assert.equal(await shell('cd /tmp/app/node_modules; cat greet/*.js @acme/word/*.js'), '// greet\n// @acme/word\n');
+  assert.doesNotMatch(await shell('env; cat /etc/npmrc'), /not-for-guests/);
 });
 
 test('apt installs from the mirror', async () => {

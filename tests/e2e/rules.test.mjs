@@ -53,8 +53,10 @@ test('a narrowing lasts through a restart, a fork and a snapshot', async () => {
   const restored = await home.create(['--from', snapshot, '--allow', B, '--allow', C]);
   assert.equal(await reached(restored), 'b');
 
-  fs.writeFileSync(path.join(home.state, 'snapshots', snapshot, 'files', 'access.json'), '{');
-  assert.match(await home.refused(['create', '--from', snapshot, ...flags]), /access\.json.* damaged/);
+  fs.rmSync(path.join(home.state, 'snapshots', snapshot, 'files', 'access.json'));
+  assert.match(await home.refused(['create', '--from', snapshot, ...flags]), /damaged.*access\.json/);
+  fs.writeFileSync(path.join(home.state, 'sandboxes', fork, 'access.json'), '{');
+  assert.match(await home.refused(['narrow', fork, A]), /access\.json.* damaged/);
   await home.ok(['rm', sandbox, fork, restored]);
 });
 

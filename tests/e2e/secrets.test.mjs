@@ -185,11 +185,15 @@ test('an exposed secret is audited, and its holder is restored only while it is 
 });
 
 test('at a terminal it asks for the value, and does not show it', async () => {
-  const child = home.spawn(['-qec', `${TOOLVM} secret set TYPED`, '/dev/null'], { program: 'script' });
-  await once(child.stdout, 'data');
-  child.stdin.write('typed-value\n');
-  const { status, stdout } = await child.done;
-  assert.deepEqual([status, stdout.trim()], [0, 'Value of TYPED:']);
+  const type = async (keys) => {
+    const child = home.spawn(['-qec', `${TOOLVM} secret set TYPED`, '/dev/null'], { program: 'script' });
+    await once(child.stdout, 'data');
+    child.stdin.write(keys);
+    return child.done;
+  };
+  const { status, stdout } = await type('typed-value\n');
+  assert.deepEqual([status, stdout.trim()], [0, 'Value of TYPED (Enter alone cancels):']);
+  assert.match((await type('half\x03\n')).stdout, /cancelled/);
   assert.equal(await home.ok(['run', '--expose-secret', 'TYPED', '--', 'printenv', 'TYPED']), 'typed-value\n');
 });
 

@@ -37,8 +37,8 @@ static void npm_follows_npmrc_without_its_logins(void **state G_GNUC_UNUSED)
         "theirs\r\n//m.corp/npm/:_authToken=hunter2\r\n@x:registry=${X}");
     g_autoptr(TvMirrors) mirrors = find("@npm", home, "{}", NULL);
     assert_variables("@npm", mirrors,
-                     "{'npm_config_audit':'false','npm_config_registry':'https://m.corp/npm',"
-                     "'npm_config_@acme:registry':'http://s.corp:81/a'}");
+                     "{'npm_config_audit':'false','npm_config_registry':'https://m.corp/npm'}");
+    assert_json(mirrors->npm_scopes, "{'@acme':'http://s.corp:81/a'}");
     g_autoptr(TvReach) reach = reach_of("['@npm']", mirrors);
     assert_twins(reach, "GET https://m.corp/npm/left-pad", "PUT https://m.corp/npm/left-pad");
     assert_twins(reach, "GET http://s.corp:81/a/b", "GET https://m.corp/admin");

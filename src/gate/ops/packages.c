@@ -63,7 +63,7 @@ static json_t *install(const TvCall *call, GError **error)
 {
     const json_t *packages = json_object_get(call->arguments, "packages");
     const Manager *manager = MANAGERS;
-    while (!g_str_equal(NAMES[manager - MANAGERS], tv_json_text(call->arguments, "manager")))
+    while (g_strcmp0(NAMES[manager - MANAGERS], tv_json_text(call->arguments, "manager")) != 0)
         manager++;
     int64_t timeout_ms = 0;
     if (!check_packages(packages, error) || !tv_call_prepare(call, error) ||
