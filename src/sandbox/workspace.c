@@ -8,6 +8,7 @@
 #include "workspace/guard.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/file.h>
 
@@ -62,6 +63,18 @@ static GStrv places_to_leave_out(const TvGrant *grant, const TvRequester *by)
     return g_strv_builder_end(places);
 }
 
+static bool check_fits(const TvPack *baseline, int64_t disk_mb, GError **error)
+{
+    int64_t bytes = 0;
+    for (guint i = 0; i < baseline->entries->len; i++)
+        bytes += (int64_t)g_bytes_get_size(((const TvEntry *)baseline->entries->pdata[i])->content);
+    return bytes < disk_mb * TV_MIB ||
+           tv_fail(error, TV_ERROR_EXHAUSTED,
+                   "its %" PRId64 " MiB do not fit the sandbox's disk; raise --disk, or add large "
+                   "files to .gitignore",
+                   bytes / TV_MIB);
+}
+
 bool tv_workspace_fill(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
     const TvGrant *grant = tv_sandbox_makeup(sandbox)->grant;
@@ -75,7 +88,8 @@ bool tv_workspace_fill(TvSandbox *sandbox, const TvRequester *by, GError **error
         tv_baseline_take(grant->workspace, guarded, drafts, path, &wait, error);
     if (!baseline)
         return false;
-    if (send_baseline(sandbox, by, baseline, error))
+    if (check_fits(baseline, grant->limits.disk_mb, error) &&
+        send_baseline(sandbox, by, baseline, error))
         return true;
     g_prefix_error(error, "cannot copy the workspace %s: ", baseline->folder);
     return false;

@@ -100,6 +100,10 @@ test('a project goes into a sandbox, and its changes come back', async (t) => {
     assert.deepEqual([read('app/fine'), read('app/src/a.txt')], ['fine\n', 'mine\n']);
     await assertEnds(['apply', '--skip-conflicts', sandbox], 1, /your version .* is kept/);
     assert.deepEqual([read('app/fine'), read('app/src/a.txt')], ['theirs\n', 'mine\n']);
+
+    await home.ok(['cp', 'app/src/a.txt', `${sandbox}:/workspace/src/a.txt`]);
+    await home.ok(['apply', sandbox]);
+    assert.equal(await changesOf(sandbox), '');
   });
 
   await t.test("the guest's names and text cannot steer a terminal", async () => {
