@@ -172,6 +172,13 @@ class Home {
     return stderr;
   }
 
+  // The cache's folder, for a test that borrows the default image and the kernel.
+  async cache() {
+    const { stderr } = await this.run(['setup']);
+    assert.match(stderr, /are ready in /);
+    return /are ready in (.*)\n$/.exec(stderr)[1];
+  }
+
   // The handle of a new sandbox.
   async create(flags = []) {
     return (await this.ok(['create', ...flags])).trim();
@@ -192,15 +199,16 @@ class Home {
     return pid ? descendantsOf(pid) : [];
   }
 
-  // @modelcontextprotocol/client, pinned to 2026-07-28, on `toolvm mcp FLAGS`.
-  async connectModern(flags = []) {
+  // @modelcontextprotocol/client, pinned to 2026-07-28, on `toolvm mcp FLAGS`. A `launcher` is the
+  // words that take the place of `toolvm`.
+  async connectModern(flags = [], { launcher } = {}) {
     const { Client } = await import('@modelcontextprotocol/client');
     const { StdioClientTransport } = await import('@modelcontextprotocol/client/stdio');
     const versionNegotiation = { mode: { pin: '2026-07-28' } };
     const client = new Client(CLIENT_INFO, { versionNegotiation });
     client.call = (name, args = {}, options = {}) =>
       client.callTool({ name, arguments: args }, { timeout: PATIENCE_MS, ...options });
-    return this.#connect(client, StdioClientTransport, flags);
+    return this.#connect(client, StdioClientTransport, flags, launcher);
   }
 
   // @modelcontextprotocol/sdk 1.x, which opens with `initialize`. Both kinds of client gain
@@ -253,10 +261,10 @@ class Home {
     }
   }
 
-  async #connect(client, Transport, flags) {
+  async #connect(client, Transport, flags, [command, ...words] = [TOOLVM]) {
     const transport = new Transport({
-      command: TOOLVM,
-      args: ['mcp', ...flags],
+      command,
+      args: [...words, 'mcp', ...flags],
       env: this.env,
       cwd: this.scratch,
       stderr: 'pipe',

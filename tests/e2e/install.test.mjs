@@ -1,12 +1,12 @@
 // The main job for a user who is not root, from an installed copy, with the checkout out of sight.
+// The user gets a copy of the cache's image, which takes minutes to make.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
-import { TOOLVM, freshHome } from './harness.mjs';
+import { TOOLVM, freshHome, resultOf } from './harness.mjs';
 
 const CHECKOUT = path.resolve(import.meta.dirname, '../..');
-const SETUP_PATIENCE_MS = 900_000;
 const IS_ROOT = process.getuid() === 0;
 // Has no account, and so no range in /etc/subuid either.
 const UID = IS_ROOT ? 61234 : process.getuid();
@@ -23,34 +23,47 @@ const userEnv = [
   `HOME=${home.scratch}`,
   'PATH=/usr/bin:/bin',
   ...Object.entries(home.env)
-    .filter(([name]) => /^([A-Z]+SAN_OPTIONS|(https?|no)_proxy)$/.test(name))
+    .filter(([name]) => /^[A-Z]+SAN_OPTIONS$/.test(name))
     .map(([name, value]) => `${name}=${value}`),
 ];
 
-// The stdout of a program that the user runs, with no toolvm setting and an empty checkout.
-function asUser(argv, options) {
+// Has bubblewrap run a program as the user, with no toolvm setting and an empty checkout.
+function userCommand(argv) {
   const hideCheckout = ['--dev-bind', '/', '/', '--tmpfs', CHECKOUT];
-  return home.ok([...hideCheckout, ...dropRoot(), 'env', '-i', ...userEnv, ...argv], {
-    program: 'bwrap',
-    ...options,
-  });
+  return [...hideCheckout, ...dropRoot(), 'env', '-i', ...userEnv, ...argv];
+}
+
+function asUser(argv) {
+  return home.ok(userCommand(argv), { program: 'bwrap' });
 }
 
 function inSandbox(script) {
   return asUser([installed, 'run', '--', 'bash', '-ec', script]);
 }
 
-test('an ordinary user sets up an installed copy and runs code with it', async (t) => {
+test('an ordinary user runs code with an installed copy', async (t) => {
   const places = [`BUILD=${path.dirname(TOOLVM)}`, `DESTDIR=${home.root}/stage`, 'PREFIX=/opt/toolvm'];
   // --old-file installs the binary under test as it is.
   await home.ok(['-C', CHECKOUT, '--old-file=all', 'install', ...places], { program: 'make' });
+  const cache = path.join(home.scratch, '.cache/toolvm');
+  const made = path.join(await home.cache(), 'setup');
+  for (const part of ['kernel-1', 'image-1'])
+    fs.cpSync(path.join(made, part), path.join(cache, 'setup', part), { recursive: true });
   await home.ok(['-R', String(UID), home.root], { program: 'chown' });
   assert.equal(await asUser(['sh', '-c', 'id -u; ls -A "$0"', CHECKOUT]), `${UID}\n`);
 
   t.after(() => asUser([installed, 'stop']));
-  await asUser([installed, 'setup'], { timeout: SETUP_PATIENCE_MS });
-  assert.equal(fs.statSync(path.join(home.scratch, '.cache/toolvm/setup/image-1')).uid, UID);
-  assert.equal(await asUser([installed, 'run', '--', 'python3', '-c', 'print(6 * 7)']), '42\n');
+  await asUser([installed, 'setup']);
+  assert.match(await asUser([installed, 'doctor']), new RegExp(`^ok +image +${cache}$`, 'm'));
+
+  const client = await home.connectModern([], { launcher: ['bwrap', ...userCommand([installed])] });
+  const reports = [];
+  const onprogress = ({ message }) => reports.push(message);
+  const ran = await client.call('exec', { argv: ['python3', '-c', 'print(6 * 7)'] }, { onprogress });
+  assert.equal(resultOf(ran).stdout, '42\n');
+  assert.match(reports.join('\n'), /Booting this image/);
+  await client.close();
+  assert.equal(fs.statSync(path.join(home.scratch, '.local/state/toolvm/audit.jsonl')).uid, UID);
 
   await t.test('the image has its user, who may sudo', async () => {
     const said = await inSandbox('id; pwd; stat -c %U:%G . /etc/shadow; sudo id -u 2>&1');

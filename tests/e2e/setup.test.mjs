@@ -1,32 +1,35 @@
-// `toolvm setup` when things go wrong. A whole image is made in install.test.mjs; these tests
-// borrow the one in the cache, and stop at the kernel or at a proxy of their own.
+// `toolvm setup` when things go wrong. These tests borrow the image in the cache, and their
+// downloads end at a proxy of their own.
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
 import { test } from 'node:test';
-import { TOOLVM, descendantsOf, freshHome, isAlive, until } from './harness.mjs';
+import { TOOLVM, descendantsOf, freshHome, isAlive, refusalOf, resultOf, until } from './harness.mjs';
 
-const { stderr: ready } = await freshHome().run(['setup']);
-const MADE = path.join(/are ready in (.*)\n$/.exec(ready)[1], 'setup');
+const CACHE = await freshHome().cache();
 
+// apt takes no note of a source whose list is empty.
+const PACKAGES = 'Package: example\nVersion: 1\nArchitecture: all\n';
 const UNSIGNED_RELEASE = `Origin: Debian
 Label: Debian
 Date: Sat, 01 Jan 2000 00:00:00 UTC
 Components: main
 Architectures: amd64
 SHA256:
- e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855 0 main/binary-amd64/Packages
+ ${createHash('sha256').update(PACKAGES).digest('hex')} ${PACKAGES.length} main/binary-amd64/Packages
 `;
 
 // A home with a cache of its own, which starts with copies of `parts`.
 function homeWith(t, ...parts) {
-  const home = freshHome({ t });
+  const home = freshHome({ t, config: 'pool: 0\n' });
   home.env.TOOLVM_CACHE = path.join(home.scratch, 'a cache: with $pecial name');
   home.inCache = (...names) => path.join(home.env.TOOLVM_CACHE, 'setup', ...names);
   home.cached = () => fs.readdirSync(home.inCache()).filter((name) => !/^(lock|status)$/.test(name));
-  for (const part of parts) fs.cpSync(path.join(MADE, part), home.inCache(part), { recursive: true });
+  home.supply = (part) => fs.cpSync(path.join(CACHE, 'setup', part), home.inCache(part), { recursive: true });
+  parts.forEach(home.supply);
   return home;
 }
 
@@ -55,9 +58,21 @@ async function behindProxy(t, home, answer) {
 
 function neverAnswer() {}
 
+function refuse(request, response) {
+  response.writeHead(502).end();
+}
+
+// What a child has written to stderr so far.
+function listenTo(child) {
+  let said = '';
+  child.stderr.on('data', (piece) => (said += piece));
+  return () => said;
+}
+
 function serveUnsigned(request, response) {
   if (request.url.endsWith('/Release')) response.end(UNSIGNED_RELEASE);
-  else response.writeHead(request.url.endsWith('/Packages') ? 200 : 404).end();
+  else if (request.url.endsWith('/Packages')) response.end(PACKAGES);
+  else response.writeHead(404).end();
 }
 
 async function assertFails(home, ...patterns) {
@@ -91,29 +106,60 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGKILL']) {
   });
 }
 
-test('of two set-ups, one repairs a damaged kernel and the other waits for it', async (t) => {
-  const home = homeWith(t, 'kernel-1', 'image-1');
+test('while one set-up runs, others wait for it, and an MCP call is told so', async (t) => {
+  const home = homeWith(t, 'image-1');
+  fs.mkdirSync(path.join(CACHE, 'templates'), { recursive: true, mode: 0o700 });
+  fs.symlinkSync(path.join(CACHE, 'templates'), path.join(home.env.TOOLVM_CACHE, 'templates'));
+  const asked = await behindProxy(t, home, neverAnswer);
+  const first = home.spawn(['setup']);
+  await until('it downloads', () => asked.length > 0);
+
+  const others = [home.spawn(['setup']), home.spawn(['run', 'echo', 'ran'])];
+  const said = others.map(listenTo);
+  await until('both wait', () => said.every((text) => /Waiting for the set-up/.test(text())));
+  assert.equal(home.cached().filter((name) => name.startsWith('.draft-')).length, 1);
+  const client = await home.connectModern();
+  assert.match(refusalOf(await client.call('sandbox_create')), /making its default image.*now: Looking for Debian's kernel/);
+
+  home.supply('kernel-1');
+  first.kill('SIGKILL');
+  const ended = await Promise.all(others.map((child) => child.done));
+  assert.deepEqual(ended.map(({ status, stdout }) => [status, stdout]), [[0, ''], [0, 'ran\n']]);
+  assert.deepEqual(home.cached(), ['image-1', 'kernel-1']);
+  assert.equal(resultOf(await client.call('exec', { argv: ['true'] })).exit_code, 0);
+});
+
+test('the MCP server starts a set-up by itself, and passes on why it failed', async (t) => {
+  const home = homeWith(t);
+  const { promise: released, resolve: release } = Promise.withResolvers();
+  const asked = await behindProxy(t, home, (...exchange) => released.then(() => refuse(...exchange)));
+  const hasFailed = async () => {
+    await home.ok([home.inCache('lock'), 'true'], { program: 'flock' });
+    return fs.readFileSync(home.inCache('status'), 'utf8').startsWith('set-up failed');
+  };
+
+  const client = await home.connectLegacy();
+  await until('it downloads', () => asked.length > 0);
+  assert.match(refusalOf(await client.call('exec', { argv: ['true'] })), /making its default image/);
+  release();
+  await until('it has failed', hasFailed);
+  assert.match(refusalOf(await client.call('exec', { argv: ['true'] })), /check the network.*Another try has started/);
+  await until('that has failed too', hasFailed);
+});
+
+test('a damaged kernel is noticed, and made again', async (t) => {
+  const home = homeWith(t, 'kernel-1');
+  const asked = await behindProxy(t, home, serveUnsigned);
   const kernel = home.inCache('kernel-1', 'vmlinux');
-  const image = fs.statSync(home.inCache('image-1', 'root.squashfs'));
   fs.chmodSync(kernel, 0o644);
   fs.writeFileSync(kernel, 'junk', { flag: 'r+' });
-
-  const both = await Promise.all([home.run(['setup']), home.run(['setup'])]);
-  const said = both.map(({ stderr }) => stderr).join('');
-  assert.deepEqual(both.map(({ status }) => status), [0, 0], said);
-  assert.equal(said.match(/Making the kernel again: .*vmlinux has changed/g).length, 1);
-  assert.equal(said.match(/Downloading linux-image/g).length, 1);
-  assert.equal(said.match(/Waiting for the set-up/g).length, 1);
-
-  assert.deepEqual(home.cached(), ['image-1', 'kernel-1']);
-  assert.equal(fs.readFileSync(kernel).toString('latin1', 0, 4), '\x7fELF');
-  assert.equal(fs.statSync(kernel).mode & 0o777, 0o444);
-  assert.equal(fs.statSync(home.inCache('image-1', 'root.squashfs')).mtimeMs, image.mtimeMs);
+  await assertFails(home, /Making the kernel again: .*vmlinux has changed/, /cannot make the kernel/);
+  assert.ok(asked.length > 0);
 });
 
 test('a mirror that cannot be reached is named, with what to check', async (t) => {
   const home = homeWith(t);
-  await behindProxy(t, home, (request, response) => response.writeHead(502).end());
+  await behindProxy(t, home, refuse);
   await assertFails(home, /check the network and apt's proxy/, /deb\.debian\.org/);
   assert.deepEqual(home.cached(), []);
 });
