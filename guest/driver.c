@@ -30,14 +30,14 @@ typedef struct {
 } Language;
 
 static const Language LANGUAGES[TV_LANGUAGE_COUNT] = {
-    [TV_LANGUAGE_PYTHON] = {"python", "python3", "--", FOLDER "/python.py", python_driver, "run\n",
-                            "stop\n"},
+    [TV_LANGUAGE_PYTHON] = {"python", "python3", "--", FOLDER "/python.py", python_driver, "run",
+                            "stop"},
     /* Stopping a loop in a callback upsets books that Node would otherwise check. */
     [TV_LANGUAGE_JAVASCRIPT] = {"javascript", "node", "--no-force-async-hooks-checks",
-                                FOLDER "/javascript.cjs", javascript_driver, "run\n", "stop\n"},
+                                FOLDER "/javascript.cjs", javascript_driver, "run", "stop"},
     /* An interrupt may make a shell drop the line that it had read ahead. */
     [TV_LANGUAGE_SHELL] = {"shell", "sh", "--", FOLDER "/shell.sh", shell_driver,
-                           "toolvm_run\ntoolvm_reply\n", "toolvm_reply\n"},
+                           "toolvm_run\ntoolvm_reply", "toolvm_reply"},
 };
 
 bool tv_language_of(TvJob *job, TvLanguage *language)
@@ -95,15 +95,18 @@ bool tv_driver_start(TvJob *job, TvLanguage language, TvDriver *driver)
 /* A driver that is past hearing has exited, or is about to be killed; either shows elsewhere. */
 static void give_order(const TvDriver *driver, const char *order)
 {
-    tv_fd_write(driver->link, order, strlen(order));
+    char line[64];
+    snprintf(line, sizeof line, "%s %u\n", order, driver->runs);
+    tv_fd_write(driver->link, line, strlen(line));
 }
 
-bool tv_driver_run(const TvDriver *driver, const char *code)
+bool tv_driver_run(TvDriver *driver, const char *code)
 {
     const ssize_t size = (ssize_t)strlen(code);
     errno = ENOSPC; /* for a short write */
     if (pwrite(driver->code, code, (size_t)size, 0) != size || ftruncate(driver->code, size) < 0)
         return false;
+    driver->runs++;
     give_order(driver, LANGUAGES[driver->language].run_order);
     return true;
 }

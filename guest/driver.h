@@ -15,6 +15,7 @@ typedef struct {
     TvChild child;
     int link; /* takes orders, and gives replies; does not block */
     int code; /* the file from which it reads the code */
+    unsigned runs;
 } TvDriver;
 
 /* Reads the request's `language`. */
@@ -24,7 +25,7 @@ bool tv_language_of(TvJob *job, TvLanguage *language);
 bool tv_driver_start(TvJob *job, TvLanguage language, TvDriver *driver);
 
 /* Hands over the code. The driver replies once when that has ended. False with errno set. */
-bool tv_driver_run(const TvDriver *driver, const char *code);
+bool tv_driver_run(TvDriver *driver, const char *code);
 
 /* Asks for running code to end early. Harmless when none runs. */
 void tv_driver_interrupt(const TvDriver *driver);

@@ -80,11 +80,25 @@ function rewriteImports(source) {
 
 /** Gives the code `require` and `import`, as a file in the working folder would have them. */
 function provideModules() {
-  const file = `${process.cwd()}/code`;
-  const importer = new Module(file);
-  Reflect.get(importer, '_compile').call(importer, 'exports.load = (name, how) => import(name, how)', file);
-  Object.defineProperty(globalThis, '$toolvmImport', { value: importer.exports.load });
-  Object.assign(globalThis, { require: Module.createRequire(file) });
+  const file = () => `${process.cwd()}/code`;
+  /** @param {unknown[]} what */
+  function load(...what) {
+    const importer = new Module(file());
+    Reflect.get(importer, '_compile').call(importer, 'exports.load = (name, how) => import(name, how)', file());
+    return importer.exports.load(...what);
+  }
+  /** @type {unknown} */
+  let replacement;
+  Object.defineProperties(globalThis, {
+    $toolvmImport: { value: load },
+    require: {
+      configurable: true,
+      get: () => replacement ?? Module.createRequire(file()),
+      set: (value) => {
+        replacement = value;
+      },
+    },
+  });
 }
 
 class Evaluator {
@@ -203,7 +217,7 @@ function relayOrders(main, heard) {
   Reflect.get(link, '_handle').setBlocking(true);
   main.postMessage('ready');
   link.on('data', (orders) => {
-    for (const order of String(orders).trim().split('\n')) {
+    for (const order of String(orders).match(/run|stop/g) ?? []) {
       Atomics.store(heard, 0, 0);
       main.postMessage(order);
       if (order === 'stop' && Atomics.wait(heard, 0, 0, BUSY_AFTER_MS) === 'timed-out')

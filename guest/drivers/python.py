@@ -150,6 +150,9 @@ class Session:
                 step()
             finally:
                 self.running = False
+        except SystemExit as error:
+            if error.code not in (None, 0):
+                self.reply.add_error(error)
         except BaseException as error:
             self.reply.add_error(error)
 
@@ -192,11 +195,11 @@ def serve(code_path: str) -> None:
         while os.getpid() == driver:  # a child that the code forked ends here
             replies.write(reply)
             replies.flush()
-            if b"run\n" not in orders:
+            if not any(order.startswith(b"run ") for order in orders):
                 break
             if not sys.path_importer_cache.get(user_site):
                 sys.path_importer_cache.pop(user_site, None)
-            reply = session.run(os.pread(code, os.fstat(code).st_size, 0).decode("utf-8-sig"))
+            reply = session.run(os.pread(code, os.fstat(code).st_size, 0).decode())
             flush_output()
 
 

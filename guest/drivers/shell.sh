@@ -16,18 +16,26 @@ esac
 
 # shellcheck disable=SC3040 # only bash gets here
 [ -z "${BASH_VERSION-}" ] || set +o posix
-unset ENV HISTFILE
+# shellcheck disable=SC2154 # set above
+toolvm_script=$toolvm_code
+unset ENV HISTFILE toolvm_code
 
 # An alias, as a function would make `declare` local.
-# shellcheck disable=SC2139,SC2154 # the path is set above, and is to expand now
-alias toolvm_run="toolvm_owed=1; command . $toolvm_code </dev/null >&4 2>&5 3>&- 4>&- 5>&-"
-unset toolvm_code
-
-toolvm_reply() {
-    set -- "$?"
-    set +e
-    [ -z "${toolvm_owed-}" ] || printf 'exit_code=%d\0\0' "$1" >&3
-    toolvm_owed=
+toolvm_prepare() {
+    # shellcheck disable=SC2139 # the path is to expand now
+    alias toolvm_run="command . $toolvm_script </dev/null >&4 2>&5 3>&- 4>&- 5>&-"
 }
 
+# Replies once to run number $1, however often it is called and wherever an interrupt falls.
+toolvm_reply() {
+    set -- "$1" "$?"
+    trap '' INT
+    set +e
+    [ "$1" = "${toolvm_replied-}" ] || printf 'exit_code=%d\0\0' "$2" >&3
+    toolvm_replied=$1
+    toolvm_prepare
+    trap - INT
+}
+
+toolvm_prepare
 printf '\0' >&3

@@ -7,6 +7,7 @@
 
 #define REPLY_MAX ((size_t)6 * 1024 * 1024)
 #define IMAGES_MAX 8
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PNG_IN_BASE64 "iVBORw0KGgo"
 #define BASE64_DIGITS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/"
 
@@ -144,13 +145,27 @@ static json_t *outcome_of(const Answer *answer, const TvMessage *result)
     return outcome;
 }
 
+/* Python and JavaScript overlook a byte order mark and CRLF. This gives a shell the same manners.
+ */
+static void add_code(TvMessage **request, const char *code)
+{
+    const char *start = g_str_has_prefix(code, BYTE_ORDER_MARK) ? g_utf8_next_char(code) : code;
+    g_autofree char *clean = g_malloc(strlen(start) + 1);
+    char *end = clean;
+    for (; *start; start++)
+        if (start[0] != '\r' || start[1] != '\n')
+            *end++ = *start;
+    *end = '\0';
+    tv_message_add(request, "code", clean);
+}
+
 json_t *tv_interpreter_run(TvSandbox *sandbox, const TvRequester *by, const TvCode *code,
                            GError **error)
 {
     const int64_t timeout = code->timeout_ms ? code->timeout_ms : G_MAXINT32;
     TvMessage *request = tv_command_request(sandbox, "run_code", &(TvCommand){0});
     tv_message_add(&request, "language", code->language);
-    tv_message_add(&request, "code", code->code);
+    add_code(&request, code->code);
     tv_message_add_number(&request, "timeout_ms", timeout);
     tv_message_add_number(&request, "reset", code->reset);
     g_auto(TvErrand) errand = {0};

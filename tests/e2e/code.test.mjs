@@ -57,6 +57,7 @@ describe('Python', () => {
     assert.match((await python('1 +\n')).error.traceback, /line 1\n +1 \+\n.*SyntaxError/s);
     assert.equal((await python('input()')).error.name, 'EOFError');
     assert.equal((await python('raise SystemExit(3)')).error.name, 'SystemExit');
+    assert.equal((await python('raise SystemExit(0)')).error, null);
     assert.equal(await value('kept'), '7');
   });
 
@@ -156,6 +157,8 @@ describe('JavaScript', () => {
     assert.equal(await value('require("node:path").basename("/a/b")'), "'b'");
     assert.equal(await value('import one, { two as second } from "./helper.mjs";\none + second'), '3');
     assert.equal(await value('(await import("./helper.mjs")).two'), '2');
+    assert.equal(await value('process.chdir("/"); (await import("./home/user/helper.mjs")).two'), '2');
+    assert.equal(await value('require.resolve("./home/user/helper.mjs")'), "'/home/user/helper.mjs'");
     assert.equal(await value('`import a from "b"`'), `'import a from "b"'`);
   });
 
@@ -207,15 +210,16 @@ describe('shell', () => {
     assert.equal(broken.exit_code, 2);
     assert.equal((await shell('echo "unclosed')).exit_code, 2);
     assert.equal((await shell('no-such-program')).exit_code, 127);
-    assert.equal((await shell('echo $kept')).stdout, '7\n');
+    await shell('unalias -a; exec >/dev/null 3>&-');
+    assert.equal((await shell('\ufeffif true; then\r\n  echo $kept\r\nfi\r\n')).stdout, '7\n');
   });
 
   test('a timeout interrupts a loop and a child, and runs nothing after them', async () => {
     await shell('kept=8');
     for (const code of ['while :; do :; done', 'sleep 600', 'while :; do sleep 600; done']) {
-      const outcome = await shell(`echo before; ${code}; echo after`, { timeout_s: 0.5 });
+      const outcome = await shell(`${code}; echo after`, { timeout_s: 0.5 });
       assertInterrupted(outcome);
-      assert.equal(outcome.stdout, 'before\n');
+      assert.equal(outcome.stdout, '');
     }
     assert.equal((await shell('echo $kept')).stdout, '8\n');
   });
@@ -226,6 +230,15 @@ describe('shell', () => {
     assert.deepEqual([exited.exit_code, exited.variables_lost], [6, true]);
     assert.equal((await shell('echo "[$kept]"')).stdout, '[]\n');
   });
+});
+
+test('an interrupt that meets the start or the end of the code confuses nothing', async () => {
+  for (const [language, show] of [['python', 'print(n)'], ['shell', 'echo $n']])
+    for (let n = 1; n <= 20; n++) {
+      await run(language, `n=${n}`);
+      await run(language, show, { timeout_s: n / 2000 + 0.001 });
+      assert.match((await run(language, show)).stdout, new RegExp(`${n}\\n$`));
+    }
 });
 
 test('variables outlast a pause', async () => {
@@ -255,4 +268,12 @@ test('a call that cannot run says why', async () => {
   await home.ok(['exec', sandbox, '--', 'sudo', 'rm', '/usr/bin/node']);
   assert.match(await refusal({ language: 'javascript', code: '1', reset: true }), /lacks that language/);
   assert.equal(await valueOf('python', `${'#'.repeat(512 * 1024 - 2)}\n1`), '1');
+});
+
+test('without bash, sh is the shell', async () => {
+  await home.ok(['exec', '-u', 'root', sandbox, '--', 'rm', '/usr/bin/bash']);
+  assert.equal((await run('shell', 'kept=13; echo "[$BASH_VERSION]"', { reset: true })).stdout, '[]\n');
+  assert.equal((await run('shell', 'if then')).exit_code, 2);
+  assertInterrupted(await run('shell', 'while :; do :; done', { timeout_s: 0.3 }));
+  assert.equal((await run('shell', 'echo $kept')).stdout, '13\n');
 });
