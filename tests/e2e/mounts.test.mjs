@@ -156,9 +156,9 @@ print(*second.execute("select n from t").fetchone())`;
   });
 });
 
-test('a folder that would hand over the host is refused', async () => {
+test('a folder that would hand over the host is refused', async (t) => {
   await onHost('mkdir -p me/project; ln -s me shortcut');
-  const own = freshHome({ env: { HOME: at('me') } });
+  const own = freshHome({ t, env: { HOME: at('me') } });
   const refusals = [
     ['/', /the whole host/],
     ['~', /your home folder/],
@@ -193,7 +193,7 @@ test("an MCP client gets the config's mounts, and is not paused with a file open
   const client = await own.connectModern();
   async function startSleeper(file) {
     const { sandbox } = (await client.call('sandbox_create')).structuredContent;
-    await client.call('exec', { sandbox, command: `exec 3>${file}; sleep 600 >/dev/null 2>&1 &` });
+    await client.call('exec', { sandbox, command: `exec 3>${file}; sleep 600 >/dev/null 2>&1 & echo $! >/tmp/pid` });
     return sandbox;
   }
   const holder = await startSleeper('/notes/log');
@@ -204,7 +204,7 @@ test("an MCP client gets the config's mounts, and is not paused with a file open
   await client.call('write_file', { sandbox: idler, path: '/notes/todo', content: 'milk' });
   assert.equal(fs.readFileSync(at('notes/todo', own), 'utf8'), 'milk');
 
-  await client.call('exec', { sandbox: holder, command: 'pkill sleep' });
+  await client.call('exec', { sandbox: holder, command: 'kill $(cat /tmp/pid)' });
   await until('it is paused once the file is closed', async () => (await stateOf(holder, own)) === 'paused');
   own.writeConfig('pool: 0\n');
   assert.equal(await inGuest(holder, 'ls /notes 2>/dev/null || echo withdrawn', own), 'withdrawn\n');
