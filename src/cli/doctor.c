@@ -135,7 +135,7 @@ static void check_daemon(json_t *checks)
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) status = tv_client_call(&request, &error);
     if (status)
-        report(checks, "daemon", SOUND, "running, with %d sandboxes awake and %d VMs ready",
+        report(checks, "daemon", SOUND, "running; sandboxes awake: %d, VMs ready: %d",
                (int)tv_json_integer(status, "running", 0),
                (int)tv_json_integer(status, "pooled", 0));
     else if (error->code == TV_ERROR_ENDED)

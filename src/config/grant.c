@@ -65,7 +65,10 @@ static bool read_copy(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, 
     g_autofree char *host = tv_setting_host_path(setting, text, error);
     if (!host)
         return false;
-    g_autofree char *guest = g_canonicalize_filename(colon + 1, "/");
+    const bool into_folder =
+        g_str_has_suffix(colon + 1, "/") && g_file_test(host, G_FILE_TEST_IS_REGULAR);
+    g_autofree char *name = into_folder ? g_path_get_basename(host) : g_strdup(".");
+    g_autofree char *guest = g_canonicalize_filename(name, colon + 1);
     add_copy(*(GPtrArray **)field, host, guest);
     return true;
 }

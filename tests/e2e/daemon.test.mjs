@@ -300,6 +300,10 @@ describe('doctor', () => {
     assert.match((await faults(['--ro-bind', '/dev/null', '/usr/bin/qemu-img'])).programs, /apt-get install qemu-utils/);
     const noNamespaces = ['--unshare-user', '--disable-userns', '--uid', '1000', '--gid', '1000'];
     assert.match((await faults(noNamespaces)).jail, /user\.max_user_namespaces|apparmor/);
+    const setting = path.join(home.scratch, 'setting');
+    fs.writeFileSync(setting, '1\n');
+    const ubuntu = ['--tmpfs', '/proc/sys/kernel', '--ro-bind', setting, '/proc/sys/kernel/apparmor_restrict_unprivileged_userns'];
+    assert.match((await faults([...noNamespaces, ...ubuntu])).jail, /Ubuntu .*sudo sysctl kernel\.apparmor_restrict/);
     assert.match((await faults([], { TOOLVM_HOME: home.configFile })).state, /set TOOLVM_HOME/);
     assert.match((await faults([], { TOOLVM_CONFIG: home.scratch })).config, /scratch/);
     assert.match(await home.ok(['doctor'], { env: { TOOLVM_CACHE: home.scratch } }), /note +image .*toolvm setup/);

@@ -318,9 +318,9 @@ describe('flags', () => {
 
   test('`run` takes them too, and keeps nothing', async () => {
     fs.mkdirSync(path.join(home.scratch, 'app'));
-    fs.writeFileSync(path.join(home.scratch, 'app/go'), '#!/bin/sh\necho $A $PWD; cat /etc/note -; touch made; exit 5', { mode: 0o755 });
+    fs.writeFileSync(path.join(home.scratch, 'app/go'), '#!/bin/sh\necho $A $PWD; cat /new/note -; touch made; exit 5', { mode: 0o755 });
     fs.writeFileSync(path.join(home.scratch, 'note'), 'noted\n');
-    const flags = ['--copy', 'app:/srv/app', '--copy', 'note:/etc/note', '-w', '/srv/app', '-e', 'A=1'];
+    const flags = ['--copy', 'app:/srv/app', '--copy', 'note:/new/', '-w', '/srv/app', '-e', 'A=1'];
     const ran = await home.run(['run', ...flags, '--', './go'], { stdin: 'typed\n' });
     assert.deepEqual([ran.status, ran.stdout, ran.stderr], [5, '1 /srv/app\nnoted\ntyped\n', '']);
     assert.deepEqual(fs.readdirSync(path.join(home.scratch, 'app')), ['go']);

@@ -65,6 +65,11 @@ test('an ordinary user runs code with an installed copy', async (t) => {
   await client.close();
   assert.equal(fs.statSync(path.join(home.scratch, '.local/state/toolvm/audit.jsonl')).uid, UID);
 
+  if (IS_ROOT) {
+    const env = { TOOLVM_HOME: path.join(home.scratch, '.local/state/toolvm') };
+    assert.match(await home.refused(['ls'], { env }), /is another user's/);
+  }
+
   await t.test('the image has its user, who may sudo', async () => {
     const said = await inSandbox('id; pwd; stat -c %U:%G . /etc/shadow; sudo id -u 2>&1');
     assert.match(said, /^uid=1000\(user\) gid=1000\(user\).*\n\/home\/user\nuser:user\nroot:shadow\n0\n$/);
