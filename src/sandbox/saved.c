@@ -40,6 +40,22 @@ TvDraft *tv_saved_write(TvSandbox *sandbox, GError **error)
     return NULL;
 }
 
+static int open_part(const char *folder, const char *name, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return tv_file_open(path, O_RDONLY, error);
+}
+
+/* A disk's holes cost nothing. */
+static int64_t bytes_held(const char *folder, const char *name)
+{
+    g_autofd int fd = open_part(folder, name, NULL);
+    int64_t bytes = 0;
+    for (off_t start = 0, end = 0; tv_file_next_data(fd, &start, &end); start = end)
+        bytes += end - start;
+    return bytes;
+}
+
 int64_t tv_saved_seal(const char *folder, GError **error)
 {
     g_autoptr(json_t) manifest = json_object();
@@ -47,8 +63,7 @@ int64_t tv_saved_seal(const char *folder, GError **error)
     for (size_t i = 0; i < G_N_ELEMENTS(FILES); i++) {
         if (!tv_manifest_add_file(manifest, folder, FILES[i], error))
             return -1;
-        const json_t *entry = json_object_get(json_object_get(manifest, "files"), FILES[i]);
-        bytes += tv_json_integer(entry, "size", 0);
+        bytes += bytes_held(folder, FILES[i]);
     }
     return tv_manifest_save(manifest, folder, MANIFEST, FORMAT, error) ? bytes : -1;
 }
@@ -75,12 +90,6 @@ bool tv_saved_link_files(const char *from, const char *to, GError **error)
             return tv_fail_errno(error, "cannot link %s", source);
     }
     return true;
-}
-
-static int open_part(const char *folder, const char *name, GError **error)
-{
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    return tv_file_open(path, O_RDONLY, error);
 }
 
 static TvVm *restore_vm(const TvSandboxes *all, TvTemplate *template, const char *root_path,

@@ -5,6 +5,14 @@
 #include <x86intrin.h>
 
 #define COMMON_ARGUMENTS "console=ttyS0 reboot=t"
+
+/* An emulator translates code again at each new address, so random addresses would double the time
+ * of a small command. The rest spares it checks that guard a guest only against its own programs.
+ */
+#define EMULATED_ARGUMENTS                                                                         \
+    "tsc=reliable no_timer_check norandmaps mitigations=off init_on_alloc=0 "                      \
+    "hardened_usercopy=off randomize_kstack_offset=off preempt=none"
+
 #define CALIBRATION_US 100000
 
 static char *field(const char *cpuinfo, const char *name)
@@ -72,7 +80,5 @@ char *tv_arch_kernel_arguments(TvIsolation isolation)
     const Reading last = read_clocks();
     const double khz =
         (double)(last.ticks - first.ticks) * 1e6 / (last.nanoseconds - first.nanoseconds);
-    return g_strdup_printf(COMMON_ARGUMENTS " tsc_early_khz=%.0f tsc=reliable no_timer_check "
-                                            "mitigations=off init_on_alloc=0",
-                           khz);
+    return g_strdup_printf(COMMON_ARGUMENTS " " EMULATED_ARGUMENTS " tsc_early_khz=%.0f", khz);
 }

@@ -6,6 +6,10 @@
 
 #include <inttypes.h>
 
+/* A huge page would turn a small write into 2 MiB of a snapshot. */
+#define KERNEL_ARGUMENTS                                                                           \
+    "loglevel=2 panic=-1 lsm=landlock,yama audit=0 psi=0 nowatchdog transparent_hugepage=madvise"
+
 static G_GNUC_PRINTF(3, 4) void add(GStrvBuilder *line, const char *option, const char *format, ...)
 {
     va_list arguments;
@@ -64,7 +68,7 @@ GStrv tv_qemu_command(const TvQemuSetting *setting)
         g_autofree char *arguments = tv_arch_kernel_arguments(setting->isolation);
         add(line, "-kernel", "%s", setting->kernel);
         add(line, "-initrd", "/proc/self/fd/%d", setting->initrd);
-        add(line, "-append", "loglevel=2 panic=-1 %s", arguments);
+        add(line, "-append", KERNEL_ARGUMENTS " %s", arguments);
     } else {
         add(line, "-incoming", "fd:%d", setting->incoming);
     }

@@ -51,11 +51,11 @@ static bool save_devices(TvVm *vm, int file, GError **error)
                      tv_fail_errno(error, "cannot save the devices"));
 }
 
-static bool save_all_pages(TvVm *vm, int file, GError **error)
+static bool save_all_pages(TvVm *vm, TvPageWriter *writer, GError **error)
 {
     const TvMemory memory = {vm->memory, 0, vm->shape.memory_mb * TV_MIB};
     for (off_t start = 0, end = 0; tv_file_next_data(memory.fd, &start, &end); start = end)
-        if (!tv_pages_append(file, &memory, start, end - start, -1, error))
+        if (!tv_pages_append(writer, &memory, start, end - start, -1, error))
             return false;
     return true;
 }
@@ -65,7 +65,7 @@ static bool was_written(uint64_t entry)
     return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_OF_FILE);
 }
 
-static bool save_written_pages(TvVm *vm, int file, GError **error)
+static bool save_written_pages(TvVm *vm, TvPageWriter *writer, GError **error)
 {
     TvMemory memory;
     if (!tv_vm_open_memory(vm, &memory, error))
@@ -83,7 +83,7 @@ static bool save_written_pages(TvVm *vm, int file, GError **error)
         for (int64_t start = 0, end = 0; start < count; start = end + 1) {
             for (end = start; end < count && was_written(entries[end]);)
                 end++;
-            if (end > start && !tv_pages_append(file, &memory, (first + start) * TV_PAGE_SIZE,
+            if (end > start && !tv_pages_append(writer, &memory, (first + start) * TV_PAGE_SIZE,
                                                 (end - start) * TV_PAGE_SIZE, vm->memory, error))
                 return false;
         }
@@ -91,33 +91,25 @@ static bool save_written_pages(TvVm *vm, int file, GError **error)
     return true;
 }
 
-static bool save_memory(TvVm *vm, int file, GError **error)
+static bool save_memory(TvVm *vm, int file, int disk, GError **error)
 {
-    return tv_pages_begin(file, error) &&
-           (vm->restored ? save_written_pages : save_all_pages)(vm, file, error);
+    g_autoptr(TvPageWriter) writer = tv_pages_begin(file, disk, error);
+    return writer && (vm->restored ? save_written_pages : save_all_pages)(vm, writer, error) &&
+           tv_pages_finish(writer, error);
 }
 
-static bool save_disk(TvVm *vm, int file, GError **error)
+static int create(const char *folder, const char *name, GError **error)
 {
-    return tv_file_copy(vm->disk, file, error);
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return tv_file_open(path, O_RDWR | O_CREAT | O_EXCL, error);
 }
 
 bool tv_vm_save(TvVm *vm, const char *folder, GError **error)
 {
-    static const struct {
-        const char *name;
-        bool (*save)(TvVm *vm, int file, GError **error);
-    } PARTS[] = {
-        {TV_SAVED_MEMORY, save_memory},
-        {TV_SAVED_DISK, save_disk},
-        /* Last, since its answer shows that the VM lived while the others were read. */
-        {TV_SAVED_DEVICES, save_devices},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(PARTS); i++) {
-        g_autofree char *path = g_build_filename(folder, PARTS[i].name, NULL);
-        g_autofd int file = tv_file_open(path, O_WRONLY | O_CREAT | O_EXCL, error);
-        if (file < 0 || !PARTS[i].save(vm, file, error))
-            return false;
-    }
-    return true;
+    g_autofd int disk = create(folder, TV_SAVED_DISK, error);
+    g_autofd int memory = disk >= 0 ? create(folder, TV_SAVED_MEMORY, error) : -1;
+    g_autofd int devices = memory >= 0 ? create(folder, TV_SAVED_DEVICES, error) : -1;
+    /* The devices come last, since QEMU's answer shows that it lived while the rest was read. */
+    return devices >= 0 && tv_file_copy(vm->disk, disk, error) &&
+           save_memory(vm, memory, disk, error) && save_devices(vm, devices, error);
 }

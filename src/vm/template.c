@@ -92,7 +92,7 @@ static bool load_memory(TvTemplate *template, GError **error)
 {
     g_autofd int fd = tv_memory_new(template->shape.memory_mb, error);
     const TvMemory memory = {fd, 0, template->shape.memory_mb * TV_MIB};
-    if (fd < 0 || !tv_pages_load(template->pages, &memory, error))
+    if (fd < 0 || !tv_pages_load(template->pages, template->disk, &memory, error))
         return false;
     if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return tv_fail_errno(error, "cannot seal a template's memory");

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "vm/initrd.h"
+#include "vm/pages.h"
 
 /* The least recently used go first. */
 #define OPEN_MAX 4
@@ -50,10 +51,10 @@ static char *folder_for(const char *cache, const TvBlueprint *blueprint, GError 
     if (!tv_template_engine(blueprint->isolation, &engine, error))
         return NULL;
     const TvShape *shape = &blueprint->shape;
-    g_autoptr(json_t) needs = json_pack("[ssss s? III]", engine.hex, tv_agent_digest()->hex,
-                                        blueprint->kernel->digest.hex, blueprint->root_digest->hex,
-                                        blueprint->warm_up, (json_int_t)shape->memory_mb,
-                                        (json_int_t)shape->cpus, (json_int_t)shape->disk_mb);
+    g_autoptr(json_t) needs = json_pack(
+        "[sssss s? III]", TV_PAGES_SIGNATURE, engine.hex, tv_agent_digest()->hex,
+        blueprint->kernel->digest.hex, blueprint->root_digest->hex, blueprint->warm_up,
+        (json_int_t)shape->memory_mb, (json_int_t)shape->cpus, (json_int_t)shape->disk_mb);
     const TvDigest key = tv_digest_json(needs);
     return g_build_filename(cache, "templates", key.hex, NULL);
 }

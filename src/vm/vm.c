@@ -114,7 +114,7 @@ static bool load(TvVm *vm, const TvVmPlan *plan, int incoming, GError **error)
         if (!tv_vm_open_memory(vm, &memory, error))
             return false;
         g_autofd int opened = memory.fd;
-        if (!tv_pages_load(plan->changes, &memory, error))
+        if (!tv_pages_load(plan->changes, plan->disk, &memory, error))
             return false;
     }
     gsize size = 0;
