@@ -101,7 +101,34 @@ function provideModules() {
   });
 }
 
+/** A working folder in a mount goes stale at a pause, while its path leads to the new mount. */
+class WorkingFolder {
+  #path = process.cwd();
+
+  note() {
+    try {
+      this.#path = process.cwd();
+    } catch {
+      // It is stale already, or removed.
+    }
+  }
+
+  enterAgain() {
+    if (!isUsable('.')) process.chdir(isUsable(this.#path) ? this.#path : '/');
+  }
+}
+
+/** @param {string} folder */
+function isUsable(folder) {
+  try {
+    return fs.statSync(`${folder}/.`).isDirectory();
+  } catch {
+    return false;
+  }
+}
+
 class Evaluator {
+  #folder = new WorkingFolder();
   #session = new Session();
   #count = 0;
   #running = 0;
@@ -126,6 +153,7 @@ class Evaluator {
 
   /** @param {string} source */
   run(source) {
+    this.#folder.enterAgain();
     const number = (this.#running = ++this.#count);
     const request = {
       expression: `${rewriteImports(source)}\n//# sourceURL=code-${number}`,
@@ -152,6 +180,7 @@ class Evaluator {
   /** @param {Reply} reply */
   #finish(reply) {
     this.#running = 0;
+    this.#folder.note();
     send(reply);
   }
 

@@ -22,6 +22,7 @@ IMAGES_MAX = 8
 IMAGE_BYTES_MAX = 4 << 20  # all together, in base64
 COROUTINE_FLAG = 0x80  # inspect has its name, but is slow to import
 BACKEND = "toolvm_figures"
+STANDARD_PATH = sys.path[1:]
 
 
 class Reply:
@@ -57,6 +58,17 @@ class Reply:
             self.add_image(png.getvalue())
 
     def add_error(self, error: BaseException) -> None:
+        self.add("error", type(error).__name__)
+        # Reporting imports modules, which a token.py in the working folder must not stand in for.
+        path, sys.path = sys.path, STANDARD_PATH
+        try:
+            self.add_report(error)
+        except Exception as failure:
+            self.add("message", f"{type(failure).__name__} while reporting {type(error).__name__}")
+        finally:
+            sys.path = path
+
+    def add_report(self, error: BaseException) -> None:
         import traceback
 
         report = traceback.TracebackException.from_exception(error)
@@ -64,9 +76,8 @@ class Reply:
         while report.stack and not report.stack[0].filename.startswith("<code "):
             del report.stack[0]
         report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
-        self.add("error", type(error).__name__)
-        self.add("message", str(report))
         self.add("traceback", "".join(report.format()))
+        self.add("message", str(report))
 
     def encode(self) -> bytes:
         return b"\0".join([*self.fields, b"\0"]) if self.fields else b"\0"
@@ -164,6 +175,19 @@ class Session:
         return self.reply.encode()
 
 
+def current_folder(otherwise: str) -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return otherwise
+
+
+def enter_again(folder: str) -> None:
+    """A working folder in a mount goes stale at a pause, while its path leads to the new mount."""
+    if not os.path.exists("."):
+        os.chdir(folder if os.access(folder + "/.", os.X_OK) else "/")
+
+
 def flush_output() -> None:
     for stream in sys.stdout, sys.stderr:
         try:
@@ -192,11 +216,14 @@ def serve(code_path: str) -> None:
     with open(LINK, "rb") as orders, open(LINK, "wb", closefd=False) as replies:
         code = os.open(code_path, os.O_RDONLY)
         reply = b"\0"
+        folder = "/"
         while os.getpid() == driver:  # a child that the code forked ends here
+            folder = current_folder(folder)
             replies.write(reply)
             replies.flush()
             if not any(order.startswith(b"run ") for order in orders):
                 break
+            enter_again(folder)
             if not sys.path_importer_cache.get(user_site):
                 sys.path_importer_cache.pop(user_site, None)
             reply = session.run(os.pread(code, os.fstat(code).st_size, 0).decode())

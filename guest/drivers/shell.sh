@@ -20,10 +20,15 @@ esac
 toolvm_script=$toolvm_code
 unset ENV HISTFILE toolvm_code
 
+# A working folder in a mount goes stale at a pause, while its path leads to the new mount.
+toolvm_enter() {
+    [ -e . ] || cd "$PWD" || cd / || return
+}
+
 # An alias, as a function would make `declare` local.
 toolvm_prepare() {
     # shellcheck disable=SC2139 # the path is to expand now
-    alias toolvm_run="command . $toolvm_script </dev/null >&4 2>&5 3>&- 4>&- 5>&-"
+    alias toolvm_run="toolvm_enter; command . $toolvm_script </dev/null >&4 2>&5 3>&- 4>&- 5>&-"
 }
 
 # Replies once to run number $1, however often it is called and wherever an interrupt falls.

@@ -124,10 +124,21 @@ static int run_read(int argc, char **argv)
     return follow ? (int)tv_json_integer(result, "exit_code", TV_EXIT_FAILED) : 0;
 }
 
+static bool await_input(TvStream *stream)
+{
+    for (struct pollfd fds[3] = {[1] = {STDIN_FILENO, POLLIN}}; !fds[1].revents;) {
+        fds[0] = tv_stream_watch(stream);
+        if (tv_stream_state(stream) != TV_FLOW_OK)
+            return false;
+        tv_wait_poll(TV_WAIT_FOREVER, fds, 2);
+    }
+    return true;
+}
+
 /* A stream that ends first is no failure here: the call's result says why it did. */
 static bool send_input(TvStream *stream, GError **error)
 {
-    for (bool more = true; more;) {
+    for (bool more = true; more && await_input(stream);) {
         TvMessage *chunk = tv_message_read(TV_LANE_STDIN, STDIN_FILENO);
         if (!chunk)
             return tv_fail_errno(error, "cannot read the input");

@@ -1,5 +1,6 @@
 // run_code, in each of its languages.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import { before, describe, test } from 'node:test';
 import { freshHome, until } from './harness.mjs';
 
@@ -8,7 +9,8 @@ let client;
 let sandbox;
 
 before(async () => {
-  client = await home.connectModern();
+  fs.writeFileSync(`${home.scratch}/shared.txt`, 'shared');
+  client = await home.connectModern(['--mount', `${home.scratch}:/shared`]);
   sandbox = (await client.call('sandbox_create')).structuredContent.sandbox;
 });
 
@@ -134,7 +136,12 @@ describe('Python', () => {
     await home.ok(['exec', sandbox, '--', 'sh', '-c', `kill -9 ${pid}; until grep -q ') Z' /proc/${pid}/stat; do :; done`]);
     const after = await python('kept = 1\nkept');
     assert.deepEqual([after.result, after.variables_lost], ['1', true]);
-    assert.equal((await python('kept', { reset: true })).error.name, 'NameError');
+  });
+
+  test('reset forgets, and a file named like a standard module spoils no report', async () => {
+    await python('kept = 1\nopen("traceback.py", "w")');
+    assert.match((await python('kept', { reset: true })).error.traceback, /NameError: name 'kept'/);
+    await python('import os\nos.remove("traceback.py")');
   });
 });
 
@@ -185,11 +192,9 @@ describe('JavaScript', () => {
     assert.equal(await value('await new Promise((go) => setTimeout(go, 1, kept))'), '8');
   });
 
-  test('a server goes on between calls, until the interpreter exits', async () => {
+  test('a server goes on between calls', async () => {
     await javascript('await new Promise((go) => require("node:net").createServer((peer) => peer.end("up")).listen(7000, go))');
     assert.equal(await home.ok(['exec', sandbox, '--', 'bash', '-c', 'cat </dev/tcp/127.0.0.1/7000']), 'up');
-    const exited = await javascript('process.exit(4)');
-    assert.deepEqual([exited.exit_code, exited.timed_out, exited.variables_lost], [4, false, true]);
   });
 });
 
@@ -241,12 +246,19 @@ test('an interrupt that meets the start or the end of the code confuses nothing'
     }
 });
 
-test('variables outlast a pause', async () => {
-  await run('python', 'kept = 11');
-  await run('shell', 'kept=12');
+test('variables, and a working folder in a mount, outlast a pause', async () => {
+  await run('python', 'import os\nos.chdir("/shared")\nkept = 11');
+  await run('javascript', 'process.chdir("/shared"); var again = 12');
+  await run('shell', 'cd /shared; kept=13');
   await home.ok(['pause', sandbox]);
-  assert.equal(await valueOf('python', 'kept'), '11');
-  assert.equal((await run('shell', 'echo $kept')).stdout, '12\n');
+  assert.equal(await valueOf('python', 'import colorsys\nopen("shared.txt").read() + str(kept)'), "'shared11'");
+  assert.equal(await valueOf('javascript', 'require("node:fs").readFileSync("shared.txt") + again'), "'shared12'");
+  assert.equal((await run('shell', 'cat shared.txt; echo $kept; cd')).stdout, 'shared13\n');
+});
+
+test('process.exit ends JavaScript at once', async () => {
+  const exited = await run('javascript', 'process.exit(4)');
+  assert.deepEqual([exited.exit_code, exited.timed_out, exited.variables_lost], [4, false, true]);
 });
 
 test('an older client runs code with no sandbox, and none is left', async () => {
@@ -266,7 +278,7 @@ test('a call that cannot run says why', async () => {
   assert.match(await refusal({ language: 'python', code: '#'.repeat(512 * 1024 + 1) }), /code.*(512 KiB|524288)/);
   assert.match(await refusal({ language: 'python', code: '1\u00002' }), /NUL/);
   await home.ok(['exec', sandbox, '--', 'sudo', 'rm', '/usr/bin/node']);
-  assert.match(await refusal({ language: 'javascript', code: '1', reset: true }), /lacks that language/);
+  assert.match(await refusal({ language: 'javascript', code: '1' }), /lacks that language/);
   assert.equal(await valueOf('python', `${'#'.repeat(512 * 1024 - 2)}\n1`), '1');
 });
 

@@ -153,6 +153,9 @@ test('the verb lists, kills, and tells of lost output', async () => {
   const unknown = await home.run(['process', 'read', sandbox, '999']);
   assert.deepEqual([unknown.status, unknown.stdout], [125, '']);
   assert.match(unknown.stderr, /no process 999/);
+  const withInputHeldOpen = await home.spawn(['process', 'write', sandbox, process]).done;
+  assert.equal(withInputHeldOpen.status, 125);
+  assert.match(withInputHeldOpen.stderr, /has ended/);
 });
 
 test('32 run at once, and the oldest that has ended makes room', async () => {
