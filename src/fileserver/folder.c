@@ -65,13 +65,13 @@ static bool is_same(const struct stat *one, const char *path)
     return stat(path, &other) == 0 && one->st_dev == other.st_dev && one->st_ino == other.st_ino;
 }
 
-/* Whether `path`, which has no link in it, is the folder or lies in it. */
-static bool lies_in(const char *path, const char *folder)
+/* Whether `inner`, which has no link in it, is `outer` or lies in it. */
+static bool lies_in(const char *inner, const char *outer)
 {
     struct stat status;
-    if (stat(folder, &status) < 0)
+    if (stat(outer, &status) < 0)
         return false;
-    g_autofree char *above = g_strdup(path);
+    g_autofree char *above = g_strdup(inner);
     for (char *slash = NULL; !is_same(&status, above); *slash = '\0')
         if (!(slash = strrchr(above, '/')))
             return is_same(&status, "/");

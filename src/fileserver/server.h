@@ -5,7 +5,7 @@
 #include "config/mount.h"
 
 /* The largest message, either way. */
-#define TV_NINEP_MESSAGE_MAX (256 * 1024)
+#define TV_NINEP_MESSAGE_MAX (1U << 18)
 
 /* Answers requests, one at a time, until the connection ends. `folder` has no link in its path. */
 bool tv_file_server_run(int connection, const char *folder, TvMountMode mode, GError **error);

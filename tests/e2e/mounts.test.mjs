@@ -136,10 +136,12 @@ print(*second.execute("select n from t").fetchone())`;
     assert.equal(await sh('cat /docs/later'), 'meanwhile\n');
   });
 
-  await t.test('shares them with its fork', async () => {
+  await t.test('shares them with its fork, and keeps its own open files', async () => {
+    await sh('exec 3</docs/later; (read </tmp/go; cat <&3 >/tmp/said) >/dev/null 2>&1 &');
     const fork = (await home.ok(['fork', sandbox])).trim();
     await inGuest(fork, 'echo fork >/project/log');
     assert.equal(await sh('echo origin >>/project/log; cat /project/log'), 'fork\norigin\n');
+    assert.equal(await sh('echo >/tmp/go; cat /tmp/said'), 'meanwhile\n');
     await home.ok(['rm', fork]);
   });
 

@@ -97,7 +97,7 @@ static inline int exchange(Guest *guest, int type, const GByteArray *fields)
     const size_t size = reply_number(guest, 0, 4) - 7;
     const int answer = (int)reply_number(guest, 4, 1);
     assert_int_equal(reply_number(guest, 5, 2), tag);
-    assert_true(size + 7 <= (size_t)TV_NINEP_MESSAGE_MAX);
+    assert_true(size + 7 <= TV_NINEP_MESSAGE_MAX);
     g_byte_array_set_size(guest->reply, (guint)size);
     if (size > 0)
         assert_int_equal(recv(guest->socket, guest->reply->data, size, MSG_WAITALL), size);
