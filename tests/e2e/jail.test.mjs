@@ -1,0 +1,87 @@
+// What a guest that had taken over its QEMU would find, seen from the host.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { test } from 'node:test';
+import { freshHome } from './harness.mjs';
+
+const home = freshHome({ config: 'pool: 0\n', env: { HOST_ONLY: 'not for jails' } });
+const sandbox = (await home.ok(['create'])).trim();
+const qemu = home.descendants().find(({ name }) => name.startsWith('qemu'));
+const proc = `/proc/${qemu.pid}`;
+
+function status(field, pid = qemu.pid) {
+  const text = fs.readFileSync(`/proc/${pid}/status`, 'utf8');
+  return new RegExp(`^${field}:\\s*(.*)$`, 'm').exec(text)[1].trim().split(/\s+/);
+}
+
+const descriptors = fs
+  .readdirSync(`${proc}/fd`)
+  .map((number) => ({ path: `${proc}/fd/${number}`, target: fs.readlinkSync(`${proc}/fd/${number}`) }));
+
+// Writes a file's first byte back, as QEMU's user.
+async function rewrite(path) {
+  const user = process.getuid() === 0 ? { uid: +status('Uid')[0], gid: +status('Gid')[0] } : {};
+  const args = [`if=${path}`, `of=${path}`, 'bs=1', 'count=1', 'conv=notrunc'];
+  return home.run(args, { program: 'dd', cwd: '/', env: { LC_ALL: 'C' }, ...user });
+}
+
+test('QEMU is not root, holds no capability, and runs under seccomp', () => {
+  for (const id of [...status('Uid'), ...status('Gid')]) assert.notEqual(id, '0');
+  for (const set of ['CapEff', 'CapPrm', 'CapBnd']) assert.equal(parseInt(status(set)[0], 16), 0);
+  assert.deepEqual(status('NoNewPrivs'), ['1']);
+  const ours = +status('Seccomp_filters', process.pid)[0];
+  assert.ok(+status('Seccomp_filters')[0] >= ours + 2, "the jail's filter, and QEMU's own");
+  assert.doesNotMatch(fs.readFileSync(`${proc}/environ`, 'utf8'), /HOST_ONLY/);
+});
+
+test('QEMU has namespaces of its own, with no network and no other process', () => {
+  for (const kind of ['user', 'mnt', 'pid', 'net', 'ipc', 'uts']) {
+    assert.notEqual(fs.readlinkSync(`${proc}/ns/${kind}`), fs.readlinkSync(`/proc/self/ns/${kind}`));
+  }
+  const addressed = fs.readFileSync(`${proc}/net/fib_trie`, 'utf8').match(/\d+(\.\d+){3}/g) ?? [];
+  assert.deepEqual(addressed.filter((address) => !/^(127|0)\./.test(address)), []);
+  assert.equal(fs.readFileSync(`${proc}/net/route`, 'utf8').trim().split('\n').length, 1);
+  const visible = fs.readdirSync(`${proc}/root/proc`).filter((name) => /^\d+$/.test(name));
+  assert.equal(visible.length, 2, "itself, and bubblewrap's first process");
+});
+
+test('QEMU sees its program and libraries, and no other file of the host', () => {
+  const list = (folder) => fs.readdirSync(`${proc}/root${folder}`).sort();
+  assert.deepEqual(list('/').filter((name) => !/^(shared-\d+|dev)$/.test(name)), [
+    'lib',
+    'lib64',
+    'proc',
+    'usr',
+  ]);
+  assert.deepEqual(list('/usr/bin'), ['qemu-system-x86_64']);
+  assert.deepEqual(list('/usr/share'), ['qemu', 'seabios']);
+  const mounts = fs.readFileSync(`${proc}/mounts`, 'utf8').trim().split('\n');
+  const writable = mounts.map((line) => line.split(' ')).filter((fields) => /^rw/.test(fields[3]));
+  assert.deepEqual(writable.filter((fields) => !/^\/(proc|dev\/kvm)/.test(fields[1])), []);
+
+  const expected = /^(socket:|pipe:|anon_inode:|\/memfd:|\/dev\/(null|kvm)|\/shared-)|root\.squashfs$|\/drafts\/.*deleted/;
+  assert.deepEqual(descriptors.filter(({ target }) => !expected.test(target)), []);
+});
+
+test('QEMU can write to its own disk, and not to the image or the template', async () => {
+  const holding = (pattern) => {
+    const found = descriptors.filter(({ target }) => pattern.test(target));
+    assert.notEqual(found.length, 0, `it holds ${pattern}`);
+    return found;
+  };
+  await home.ok(['exec', sandbox, '--', 'true']);
+  assert.equal((await rewrite(holding(/\/drafts\/.*deleted/)[0].path)).status, 0);
+  for (const { path } of holding(/root\.squashfs$|^\/shared-/)) {
+    assert.match((await rewrite(path)).stderr, /Permission denied|Read-only file system/);
+  }
+  for (const { path } of holding(/^\/memfd:memory/)) {
+    assert.match((await rewrite(path)).stderr, /error writing .*Operation not permitted/);
+  }
+});
+
+test('a guest has no network card, and what its root changes reaches no other sandbox', async () => {
+  assert.equal(await home.ok(['exec', sandbox, '--', 'sh', '-c', 'ls /sys/class/net/*/device 2>&- | wc -l']), '0\n');
+  await home.ok(['exec', sandbox, '--', 'sudo', 'sh', '-c', 'echo changed > /etc/debian_version; sync']);
+  assert.equal(await home.ok(['exec', sandbox, '--', 'cat', '/etc/debian_version']), 'changed\n');
+  assert.match(await home.ok(['run', '--', 'cat', '/etc/debian_version']), /^13/);
+});
