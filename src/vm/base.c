@@ -78,9 +78,11 @@ TvTemplate *tv_base_open(const char *state, const TvBase *base, GError **error)
     TvDigest root;
     if (!template || !tv_digest_file(template->root, &root, error))
         return NULL;
-    if (g_str_equal(root.hex, base->root.hex))
+    const bool root_is_whole = g_str_equal(root.hex, base->root.hex);
+    if (root_is_whole && g_str_equal(template->digest.hex, base->template.hex))
         return g_steal_pointer(&template);
-    tv_set_error(error, TV_ERROR_DAMAGED, "%s has changed its content", root_path);
+    tv_set_error(error, TV_ERROR_DAMAGED, "%s has changed its content; restore it from a backup",
+                 root_is_whole ? folder : root_path);
     return NULL;
 }
 

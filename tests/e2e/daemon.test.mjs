@@ -86,10 +86,8 @@ describe('start and end', () => {
   test('a client of another version is told what to do, and can do it', async (t) => {
     const home = quietHome(t);
     const version = (await home.ok(['--version'])).trim().split(' ')[1];
-    const program = path.join(home.scratch, 'toolvm');
-    const other = version.replace(/\d/g, '9');
-    fs.writeFileSync(program, fs.readFileSync(TOOLVM, 'latin1').replaceAll(`${version}\0`, `${other}\0`), { encoding: 'latin1', mode: 0o755 });
-    assert.equal(await home.ok(['--version'], { program }), `toolvm ${other}\n`);
+    const program = await home.otherVersion();
+    assert.notEqual(await home.ok(['--version'], { program }), `toolvm ${version}\n`);
 
     const sandbox = await home.create();
     await home.ok(['exec', sandbox, '--', 'touch', 'kept']);

@@ -184,6 +184,15 @@ class Home {
     return (await this.ok(['create', ...flags])).trim();
   }
 
+  // The path of a copy of toolvm that differs in its version alone.
+  async otherVersion() {
+    const version = (await this.ok(['--version'])).trim().split(' ')[1];
+    const program = path.join(this.scratch, 'toolvm-other');
+    const changed = fs.readFileSync(TOOLVM, 'latin1').replaceAll(`${version}\0`, `${version.replace(/\d/g, '9')}\0`);
+    fs.writeFileSync(program, changed, { encoding: 'latin1', mode: 0o755 });
+    return program;
+  }
+
   // Undefined when no daemon runs.
   daemonPid() {
     const pid = Number.parseInt(readIfPresent(path.join(this.state, 'daemon.pid')), 10);

@@ -1,5 +1,6 @@
 // What snapshots and paused sandboxes keep on the host's disk, and what befalls it.
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -79,6 +80,36 @@ test('damage to any part is found before use, and costs nothing else', async (t)
   }
   assert.equal(await shell(sandbox, counter.next), '1');
   assert.equal(await shell(await create('--from', snapshot), counter.next), '1');
+});
+
+test('where an upgrade cannot load the memory, the disk boots and the user is told', async (t) => {
+  const { home, ok, create, shell, stateOf, refused } = drive(freshHome({ t, config: CONFIG }));
+  const sandbox = await create();
+  await shell(sandbox, `${counter.start}; echo kept > note`);
+  await home.stop();
+
+  // As another QEMU would have written it: whole, and in a version that this one refuses.
+  const [devices, manifest] = ['devices', 'saved.json'].map((name) =>
+    path.join(home.state, 'sandboxes', sandbox, 'paused', name),
+  );
+  const foreign = fs.readFileSync(devices).fill(0x7f, 4, 8);
+  const listing = JSON.parse(fs.readFileSync(manifest, 'utf8'));
+  listing.files.devices.sha256 = createHash('sha256').update(foreign).digest('hex');
+  [devices, manifest].forEach((file) => fs.rmSync(file));
+  fs.writeFileSync(devices, foreign);
+  fs.writeFileSync(manifest, JSON.stringify(listing));
+
+  // With no upgrade to explain it, a failure may pass, and must not cost the processes.
+  await refused(['resume', sandbox], /the VM did not start/);
+  assert.equal(await stateOf(sandbox), 'paused');
+  await home.stop();
+
+  const program = await home.otherVersion();
+  const woken = await home.run(['exec', sandbox, '--', 'sh', '-c', 'cat note; pgrep -c bash'], { program });
+  assert.match(woken.stderr, /booted afresh: its files are kept, and its processes and variables are gone/);
+  assert.equal(woken.stdout, 'kept\n0\n');
+  await home.stop();
+  assert.equal(await shell(await ok(['fork', sandbox]), 'cat note'), 'kept');
 });
 
 test('snapshots and paused sandboxes need nothing of the cache', async (t) => {
