@@ -2,6 +2,7 @@
 #include "sandbox/internal.h"
 
 #include "base/text.h"
+#include "sandbox/workspace.h"
 
 static void clear_sandbox(void *data)
 {
@@ -115,17 +116,40 @@ static bool is_visible(const TvSandbox *sandbox, const TvRequester *by)
            sandbox->state != TV_STATE_DESTROYED && tv_makeup_belongs_to(sandbox->makeup, by);
 }
 
+static const GPtrArray *mounts_of(const TvSandbox *sandbox)
+{
+    return (sandbox->mounted ? sandbox->mounted : sandbox->makeup->grant)->mounts;
+}
+
+/* With no path of the host's, since a model reads it. */
+static void describe_folders(const TvSandbox *sandbox, json_t *description)
+{
+    if (sandbox->makeup->grant->workspace)
+        json_object_set_new(description, "workspace", json_string(TV_WORKSPACE_PATH));
+    const GPtrArray *mounts = mounts_of(sandbox);
+    if (mounts->len > 0)
+        json_object_set_new(description, "mounts", json_array());
+    for (guint i = 0; i < mounts->len; i++) {
+        const TvMount *mount = mounts->pdata[i];
+        json_array_append_new(json_object_get(description, "mounts"),
+                              json_pack("{ss sb}", "path", mount->guest, "writable",
+                                        mount->mode != TV_MOUNT_READ_ONLY));
+    }
+}
+
 static json_t *describe(const TvSandbox *sandbox)
 {
     const TvGrant *grant = sandbox->makeup->grant;
     g_autofree char *created = tv_text_time(sandbox->created_at, false);
     g_autofree char *expires = tv_text_time(sandbox->expires_at, false);
-    return json_pack("{ss ss ss* ss ss sI sI sI ss ss}", "sandbox", sandbox->handle.text, "state",
-                     tv_state_name(sandbox->state), "reason", sandbox->reason, "image",
-                     grant->image, "isolation", tv_isolation_name(sandbox->isolation), "memory_mb",
-                     (json_int_t)grant->limits.memory_mb, "cpus", (json_int_t)grant->limits.cpus,
-                     "disk_mb", (json_int_t)grant->limits.disk_mb, "created_at", created,
-                     "expires_at", expires);
+    json_t *description = json_pack(
+        "{ss ss ss* ss ss sI sI sI ss ss}", "sandbox", sandbox->handle.text, "state",
+        tv_state_name(sandbox->state), "reason", sandbox->reason, "image", grant->image,
+        "isolation", tv_isolation_name(sandbox->isolation), "memory_mb",
+        (json_int_t)grant->limits.memory_mb, "cpus", (json_int_t)grant->limits.cpus, "disk_mb",
+        (json_int_t)grant->limits.disk_mb, "created_at", created, "expires_at", expires);
+    describe_folders(sandbox, description);
+    return description;
 }
 
 json_t *tv_sandbox_describe(TvSandbox *sandbox)
@@ -153,9 +177,9 @@ char *tv_sandboxes_find_mounting(TvSandboxes *all, const char *source)
     TV_LOCKED(&all->lock);
     for (guint i = 0; i < sandboxes->len; i++) {
         const TvSandbox *sandbox = sandboxes->pdata[i];
-        const TvGrant *grant = sandbox->mounted ? sandbox->mounted : sandbox->makeup->grant;
-        for (guint j = 0; j < grant->mounts->len && !tv_state_is_end(sandbox->state); j++)
-            if (g_str_equal(((const TvMount *)grant->mounts->pdata[j])->source, source))
+        const GPtrArray *mounts = mounts_of(sandbox);
+        for (guint j = 0; j < mounts->len && !tv_state_is_end(sandbox->state); j++)
+            if (g_str_equal(((const TvMount *)mounts->pdata[j])->source, source))
                 return g_strdup(sandbox->handle.text);
     }
     return NULL;

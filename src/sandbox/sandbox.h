@@ -51,7 +51,8 @@ const char *tv_sandbox_handle(const TvSandbox *sandbox);
 const TvMakeup *tv_sandbox_makeup(const TvSandbox *sandbox);
 TvIsolation tv_sandbox_isolation(TvSandbox *sandbox);
 
-/* {sandbox, state, reason?, image, isolation, memory_mb, cpus, disk_mb, created_at, expires_at} */
+/* {sandbox, state, reason?, image, isolation, memory_mb, cpus, disk_mb, created_at, expires_at,
+ * workspace?, mounts?} */
 json_t *tv_sandbox_describe(TvSandbox *sandbox);
 
 /* A folder in the state that goes with the sandbox, and may not exist yet. Its plain files are

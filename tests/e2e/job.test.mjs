@@ -1,5 +1,6 @@
 // One agent's whole job, through a real MCP client.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import { test } from 'node:test';
 import { freshHome } from './harness.mjs';
 
@@ -82,4 +83,15 @@ test('write, test, serve, snapshot, fork three ways, pause, restart, and go on',
   const address = (await home.ok(['port', sandbox, '8000'])).trim();
   assert.equal(await (await fetch(`http://${address}`)).text(), 'visit 3: 120');
   await home.ok(['audit', 'verify']);
+});
+
+test('a model is told of the folders that it has, and not where they are on the host', async (t) => {
+  const home = freshHome({ t, config: 'pool: 0\n' });
+  for (const folder of ['project', 'data']) fs.mkdirSync(`${home.scratch}/${folder}`);
+  const client = await home.connectModern(['--workspace', 'project', '--mount', './data:/data']);
+  const result = await client.call('sandbox_create');
+  const { sandbox, workspace, mounts } = result.structuredContent;
+  assert.deepEqual([workspace, mounts], ['/workspace', [{ path: '/data', writable: false }]]);
+  assert.match(result.content[0].text, new RegExp(`toolvm apply ${sandbox}.*/data is a live, read-only`));
+  assert.ok(!JSON.stringify(result).includes(home.scratch));
 });

@@ -4,6 +4,12 @@
 
 #include <inttypes.h>
 
+static const TvField MOUNT[] = {
+    {"path", TV_TYPE_TEXT, "Its place in the sandbox.", .required = true},
+    {"writable", TV_TYPE_FLAG, "Writes there reach the user at once.", .required = true},
+    {0},
+};
+
 const TvField tv_sandbox_fields[] = {
     {"sandbox", TV_TYPE_TEXT, "Its handle.", .required = true},
     {"state", TV_TYPE_TEXT, "running or paused; or its end: expired, failed or lost.",
@@ -16,8 +22,28 @@ const TvField tv_sandbox_fields[] = {
     {"disk_mb", TV_TYPE_INTEGER, "Its disk, in MiB.", .required = true},
     {"created_at", TV_TYPE_TEXT, "In RFC 3339.", .required = true},
     {"expires_at", TV_TYPE_TEXT, "When it ends, with its files.", .required = true},
+    {"workspace", TV_TYPE_TEXT, "Where it has a private copy of the user's project."},
+    {"mounts", TV_TYPE_RECORDS, "Live folders of the user's.", .members = MOUNT},
     {0},
 };
+
+static void narrate_folders(const json_t *sandbox, GString *text)
+{
+    if (tv_json_text(sandbox, "workspace"))
+        g_string_append_printf(text,
+                               " %s is a private copy of the user's project. Changes there reach "
+                               "the user only when they run `toolvm apply %s`, so tell them that, "
+                               "and do not destroy it.",
+                               tv_json_text(sandbox, "workspace"),
+                               tv_json_text(sandbox, "sandbox"));
+    const json_t *mounts = json_object_get(sandbox, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        g_string_append_printf(text, " %s is a live, %s folder of the user's.",
+                               tv_json_text(mount, "path"),
+                               tv_json_flag(mount, "writable") ? "writable" : "read-only");
+    }
+}
 
 void tv_narrate_sandbox(const json_t *sandbox, GString *text)
 {
@@ -33,6 +59,7 @@ void tv_narrate_sandbox(const json_t *sandbox, GString *text)
                            tv_json_integer(sandbox, "memory_mb", 0),
                            tv_json_integer(sandbox, "cpus", 0), tv_json_text(sandbox, "isolation"),
                            tv_json_text(sandbox, "expires_at"));
+    narrate_folders(sandbox, text);
 }
 
 void tv_narrate_sandboxes(const json_t *result, GString *text)
@@ -124,7 +151,7 @@ const TvField tv_sandboxes_fields[] = {
 const TvOperation tv_sandbox_operations[] = {
     {"sandbox_create", "Create a sandbox",
      "Starts a Linux microVM that keeps its files and processes between calls, and returns its "
-     "handle. Destroy it when you are done.",
+     "handle. Destroy it when you are done, unless it has a workspace with changes for the user.",
      TV_ROLE_AGENT, TV_EFFECT_WRITE, .arguments = CREATE, .results = tv_sandbox_fields,
      .handle = create, .narrate = tv_narrate_sandbox},
     {"sandbox_list", "List sandboxes",
