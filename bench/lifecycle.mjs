@@ -68,10 +68,10 @@ async function snapshotAfter(rig, memory, file, mebibytes) {
   const { time } = await sideBySide(5, {
     time: async () => {
       const start = performance.now();
-      const { snapshot, bytes } = await rig.call('sandbox_snapshot', { sandbox });
+      const { snapshot: handle, bytes } = await rig.call('sandbox_snapshot', { sandbox });
       const taken = performance.now() - start;
       size ||= bytes / MIB;
-      await rig.call('snapshot_remove', { snapshot });
+      await rig.call('snapshot_remove', { snapshot: handle });
       return taken;
     },
   });

@@ -10,7 +10,7 @@
 
 #define TV_PAGE_SIZE 4096
 
-#define TV_PAGES_SIGNATURE "tvpages\x02" /* ends in the format's version */
+#define TV_PAGES_SIGNATURE "tvpages\x01" /* ends in the format's version */
 #define TV_PAGES_SIGNATURE_SIZE (sizeof TV_PAGES_SIGNATURE - 1)
 #define TV_PAGES_BATCH_MAX ((size_t)1024 * 1024) /* before it is compressed */
 #define TV_PAGES_RUN_MAX ((size_t)256 * 1024)
