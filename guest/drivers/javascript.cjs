@@ -237,10 +237,17 @@ function serve(codePath) {
   });
 }
 
-/** @param {import('node:worker_threads').MessagePort} main @param {Int32Array} heard */
-function relayOrders(main, heard) {
+/** The session is brief, as Node would complain of it at exit. @param {Int32Array} heard */
+function stopMainThread(heard) {
   const session = new Session();
   session.connectToMainThread();
+  session.post('Runtime.terminateExecution');
+  Atomics.wait(heard, 0, 0, BUSY_AFTER_MS);
+  session.disconnect();
+}
+
+/** @param {import('node:worker_threads').MessagePort} main @param {Int32Array} heard */
+function relayOrders(main, heard) {
   // A worker that waited in a read would hold up process.exit(), but the replies need a link that blocks.
   const link = new Socket({ fd: LINK, writable: false });
   Reflect.get(link, '_handle').setBlocking(true);
@@ -249,8 +256,7 @@ function relayOrders(main, heard) {
     for (const order of String(orders).match(/run|stop/g) ?? []) {
       Atomics.store(heard, 0, 0);
       main.postMessage(order);
-      if (order === 'stop' && Atomics.wait(heard, 0, 0, BUSY_AFTER_MS) === 'timed-out')
-        session.post('Runtime.terminateExecution');
+      if (order === 'stop' && Atomics.wait(heard, 0, 0, BUSY_AFTER_MS) === 'timed-out') stopMainThread(heard);
     }
   });
 }

@@ -258,7 +258,7 @@ test('variables, and a working folder in a mount, outlast a pause', async () => 
 
 test('process.exit ends JavaScript at once', async () => {
   const exited = await run('javascript', 'process.exit(4)');
-  assert.deepEqual([exited.exit_code, exited.timed_out, exited.variables_lost], [4, false, true]);
+  assert.deepEqual([exited.exit_code, exited.stderr, exited.timed_out, exited.variables_lost], [4, '', false, true]);
 });
 
 test('an older client runs code with no sandbox, and none is left', async () => {
