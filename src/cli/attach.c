@@ -25,11 +25,11 @@ static void catch_signals(void)
 {
     if (pipe2(caught, O_CLOEXEC | O_NONBLOCK) < 0)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(FORWARDED); i++)
-        if (signal(FORWARDED[i], on_signal) == SIG_IGN)
-            signal(FORWARDED[i], SIG_IGN);
-        else
+    for (size_t i = 0; i < G_N_ELEMENTS(FORWARDED); i++) {
+        struct sigaction inherited;
+        if (sigaction(FORWARDED[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
             sigaction(FORWARDED[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+    }
 }
 
 static void forward_signals(TvStream *stream)
