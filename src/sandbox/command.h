@@ -14,7 +14,7 @@ typedef enum {
 typedef struct {
     const char *const *argv;
     const char *script; /* for the image's shell, in place of argv */
-    const json_t *env; /* null as a value unsets */
+    const json_t *env;  /* null as a value unsets */
     const char *cwd;
     const char *user;
 } TvCommand;
