@@ -34,7 +34,9 @@ static bool seal_default_image(const char *folder, GError **error)
         "  \"SHELL\": \"/bin/bash\", \"LANG\": \"C.UTF-8\","
         "  \"PATH\": \"/home/user/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:"
         "/sbin:/bin\"},"
-        " \"warm_up\": \"bash -c 'ls / | cat; python3 -c pass' >/dev/null\"}";
+        " \"warm_up\": \"export LANG=C.UTF-8; bash -c 'for tool in true echo env cat ls mkdir rm "
+        "cp mv head tail wc sleep grep sed find; do env $tool --version; done; python3 -c pass' "
+        ">/dev/null\"}";
     g_autoptr(json_t) settings = json_loads(SETTINGS, 0, NULL);
     return tv_image_seal(folder, settings, error);
 }
