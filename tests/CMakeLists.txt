@@ -7,3 +7,6 @@ foreach(source ${UNIT_TESTS})
   target_link_libraries(${name} PRIVATE toolvm_core PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(capped e2e/capped.c)
+target_link_libraries(capped PRIVATE toolvm_core)

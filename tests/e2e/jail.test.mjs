@@ -1,8 +1,9 @@
 // What a guest that had taken over its QEMU would find, seen from the host.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
+import { basename, dirname } from 'node:path';
 import { test } from 'node:test';
-import { freshHome } from './harness.mjs';
+import { TOOLVM, freshHome } from './harness.mjs';
 
 const home = freshHome({ config: 'pool: 0\n', env: { HOST_ONLY: 'not for jails' } });
 const sandbox = (await home.ok(['create'])).trim();
@@ -84,4 +85,24 @@ test('a guest has no network card, and what its root changes reaches no other sa
   await home.ok(['exec', sandbox, '--', 'sudo', 'sh', '-c', 'echo changed > /etc/debian_version; sync']);
   assert.equal(await home.ok(['exec', sandbox, '--', 'cat', '/etc/debian_version']), 'changed\n');
   assert.match(await home.ok(['run', '--', 'cat', '/etc/debian_version']), /^13/);
+});
+
+// Few hosts of a test run delegate a cgroup, but a guest's kernel can.
+test('in a delegated cgroup, a jail is capped, and leaves no cgroup behind', async () => {
+  const program = `${dirname(TOOLVM)}/tests/capped`;
+  const kit = `${home.scratch}/kit`;
+  fs.mkdirSync(kit);
+  const libraries = (await home.ok([program], { program: 'ldd' })).match(/\/\S+/g);
+  for (const file of [program, '/usr/bin/bwrap', ...libraries]) fs.copyFileSync(file, `${kit}/${basename(file)}`);
+  await home.ok(['cp', kit, `${sandbox}:/kit`]);
+
+  const capped = (name, command) => {
+    const script = `cp /kit/bwrap /usr/local/bin; mkdir /sys/fs/cgroup/${name}; echo $$ > /sys/fs/cgroup/${name}/cgroup.procs
+      exec /kit/ld-linux-x86-64.so.2 --library-path /kit /kit/capped ${command} < /dev/zero`;
+    return home.run(['exec', '--user', 'root', sandbox, '--', 'sh', '-c', script]);
+  };
+  const within = await capped('within', 'dd bs=8M count=1');
+  assert.equal(within.status, 0, within.stderr);
+  assert.equal((await capped('beyond', 'dd bs=64M count=1')).status, 137);
+  assert.equal(await home.ok(['exec', sandbox, '--', 'find', '/sys/fs/cgroup', '-name', 'jail-*']), '');
 });
