@@ -61,6 +61,7 @@ json_t *tv_gate_call(const TvGate *gate, const TvCall *call, GError **error)
     own.sandboxes = gate->sandboxes;
     own.sandbox = NULL;
     own.trace = &trace;
+    own.by.is_agent = call->role == TV_ROLE_AGENT;
     tv_sandboxes_follow(gate->sandboxes, call->by.config);
 
     g_autoptr(json_t) checked = NULL;

@@ -163,6 +163,22 @@ bool tv_makeup_belongs_to(const TvMakeup *makeup, const TvRequester *by)
     return g_str_equal(makeup->tenant, by->tenant) && g_str_equal(makeup->subject, by->subject);
 }
 
+bool tv_makeup_is_listed(const TvMakeup *makeup, const TvRequester *by)
+{
+    static const char *const HARMLESS[] = {"image", "memory",  "cpus",    "disk",
+                                           "ttl",   "timeout", "workdir", NULL};
+    if (!tv_makeup_belongs_to(makeup, by))
+        return false;
+    g_autoptr(json_t) given = by->is_agent ? tv_grant_to_json(makeup->flags) : NULL;
+    g_autoptr(json_t) own = tv_grant_to_json(by->flags);
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (given, key, value)
+        if (!g_strv_contains(HARMLESS, key) && !json_equal(value, json_object_get(own, key)))
+            return false;
+    return true;
+}
+
 #define RECORD "{ss ss so so s{ss ss sO ss ss}}"
 
 json_t *tv_makeup_to_json(const TvMakeup *makeup)

@@ -37,6 +37,9 @@ TvMakeup *tv_makeup_inherit(const TvMakeup *origin, const TvRequester *by, const
 TvShape tv_makeup_shape(const TvMakeup *makeup);
 bool tv_makeup_belongs_to(const TvMakeup *makeup, const TvRequester *by);
 
+/* An agent is not shown what was made with access that its own flags lack. */
+bool tv_makeup_is_listed(const TvMakeup *makeup, const TvRequester *by);
+
 json_t *tv_makeup_to_json(const TvMakeup *makeup);
 TvMakeup *tv_makeup_from_json(const json_t *record, GError **error);
 

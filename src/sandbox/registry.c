@@ -165,7 +165,8 @@ json_t *tv_sandboxes_list(TvSandboxes *all, const TvRequester *by, bool expired_
     TV_LOCKED(&all->lock);
     for (guint i = 0; i < sandboxes->len; i++) {
         const TvSandbox *sandbox = sandboxes->pdata[i];
-        if (is_visible(sandbox, by) && (expired_too || sandbox->state != TV_STATE_EXPIRED))
+        if (is_visible(sandbox, by) && tv_makeup_is_listed(sandbox->makeup, by) &&
+            (expired_too || sandbox->state != TV_STATE_EXPIRED))
             json_array_append_new(list, describe(sandbox));
     }
     return list;
@@ -192,7 +193,7 @@ TvSandbox *tv_sandbox_find(TvSandboxes *all, const TvRequester *by, const char *
     TvSandbox *sandbox = g_hash_table_lookup(all->sandboxes, handle);
     if (sandbox && is_visible(sandbox, by))
         return tv_sandbox_ref(sandbox);
-    g_autofree char *quoted = tv_text_printable(handle, 2 * TV_HANDLE_LENGTH);
+    g_autofree char *quoted = tv_text_printable(handle, (size_t)2 * TV_HANDLE_LENGTH);
     tv_set_error(error, TV_ERROR_NOT_FOUND,
                  "there is no sandbox %s; list the sandboxes, or create one", quoted);
     return NULL;

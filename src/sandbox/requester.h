@@ -15,4 +15,5 @@ typedef struct {
     const TvProgress *progress;
     const TvProgress *warnings; /* for what the caller must learn although the call succeeds */
     int cancel_fd;              /* hangs up when the caller has lost interest; -1 for never */
+    bool is_agent;
 } TvRequester;

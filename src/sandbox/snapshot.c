@@ -51,7 +51,7 @@ json_t *tv_snapshots_list(TvSandboxes *all, const TvRequester *by)
     TV_LOCKED(&all->lock);
     for (guint i = 0; i < all->snapshots->len; i++) {
         const TvSnapshot *snapshot = all->snapshots->pdata[i];
-        if (tv_makeup_belongs_to(snapshot->makeup, by))
+        if (tv_makeup_is_listed(snapshot->makeup, by))
             json_array_append_new(list, describe(snapshot));
     }
     return list;

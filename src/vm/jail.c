@@ -7,6 +7,7 @@
 #include "vm/isolation.h"
 #include "vm/jail_filter.h"
 
+#include <fcntl.h>
 #include <glib-unix.h>
 #include <grp.h>
 #include <poll.h>
@@ -137,11 +138,19 @@ TvJail *tv_jail_start(TvJailPlan *plan, const char *const *argv, GError **error)
     if (!complete(plan, argv, error) || !tv_cgroup_new(plan->memory_mb, plan->cpus, &cgroup, error))
         return NULL;
 
+    /* It is used after the passed descriptors have taken the low numbers. */
+    g_autofd int members =
+        cgroup ? fcntl(cgroup->members, F_DUPFD_CLOEXEC, STDERR_FILENO + 1 + plan->passed->len)
+               : -1;
+    if (cgroup && members < 0) {
+        tv_set_errno(error, "cannot start a jail");
+        return NULL;
+    }
     Launch launch = {
         .plan = plan,
         .argv = (const char *const *)plan->options->pdata,
         .daemon = getpid(),
-        .cgroup_members = cgroup ? cgroup->members : -1,
+        .cgroup_members = members,
         .kvm_group = plan->uses_kvm ? tv_kvm_group() : 0,
     };
     const bool launched = launch_on_spawner(&launch, error);

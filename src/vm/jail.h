@@ -10,7 +10,7 @@
 #define TV_JAIL_UID 65533
 
 typedef struct {
-    /* Descriptors that become its stdin, stdout and stderr; -1, as they start, for /dev/null. */
+    /* Descriptors above 2 that become its stdin, stdout and stderr; -1 at first, for /dev/null. */
     int input, output, errors;
     /* Keeps the daemon's user even when that is root, for work on that user's files. */
     bool as_owner;

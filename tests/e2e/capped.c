@@ -9,8 +9,8 @@ int main(G_GNUC_UNUSED int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(TvJailPlan) plan = tv_jail_plan_new();
-    plan->input = STDIN_FILENO;
-    plan->errors = STDERR_FILENO;
+    plan->input = dup(STDIN_FILENO);
+    plan->errors = dup(STDERR_FILENO);
     plan->memory_mb = 32;
     plan->cpus = 1;
     TvJail *jail =

@@ -94,4 +94,15 @@ test('a model is told of the folders that it has, and not where they are on the 
   assert.deepEqual([workspace, mounts], ['/workspace', [{ path: '/data', writable: false }]]);
   assert.match(result.content[0].text, new RegExp(`toolvm apply ${sandbox}.*/data is a live, read-only`));
   assert.ok(!JSON.stringify(result).includes(home.scratch));
+
+  // Another client learns of a plain sandbox, and not of this one.
+  const plain = (await home.ok(['create', '--ttl', '2h'])).trim();
+  await client.call('sandbox_snapshot', { sandbox });
+  const seenBy = async (one) => {
+    const { sandboxes } = (await one.call('sandbox_list')).structuredContent;
+    const { snapshots } = (await one.call('snapshot_list')).structuredContent;
+    return [sandboxes.map((listed) => listed.sandbox), snapshots.length];
+  };
+  assert.deepEqual(await seenBy(client), [[sandbox, plain], 1]);
+  assert.deepEqual(await seenBy(await home.connectModern()), [[plain], 0]);
 });
