@@ -104,5 +104,5 @@ test('in a delegated cgroup, a jail is capped, and leaves no cgroup behind', asy
   const within = await capped('within', 'dd bs=8M count=1');
   assert.equal(within.status, 0, within.stderr);
   assert.equal((await capped('beyond', 'dd bs=64M count=1')).status, 137);
-  assert.equal(await home.ok(['exec', sandbox, '--', 'find', '/sys/fs/cgroup', '-name', 'jail-*']), '');
+  assert.equal(await home.ok(['exec', sandbox, '--', 'sudo', 'find', '/sys/fs/cgroup', '-name', 'jail-*']), '');
 });
