@@ -6,9 +6,11 @@
 #include <fnmatch.h>
 
 #define IGNORE_FILE ".dockerignore"
+#define IGNORE_BYTES_MAX (64 * TV_KIB)
 #define BOM "\xEF\xBB\xBF"
 #define ANY_DEPTH "**"
-#define PARTS_MAX 63 /* the places in a pattern are the bits of a word */
+#define PARTS_MAX 63     /* the places in a pattern are the bits of a word */
+#define STEPS_MAX 100000 /* links back up multiply a wildcard's matches without end */
 
 typedef struct {
     GStrv parts;
@@ -67,7 +69,7 @@ static bool read_rules(TvContext *context, GError **error)
         return true;
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return tv_fail(error, TV_ERROR_INVALID, "%s is not a file", path);
-    g_autoptr(GBytes) bytes = tv_file_load(path, TV_IGNORE_BYTES_MAX, error);
+    g_autoptr(GBytes) bytes = tv_file_load(path, IGNORE_BYTES_MAX, error);
     if (!bytes)
         return false;
     g_autoptr(GString) text =
@@ -161,9 +163,44 @@ static char *resolve_within(const TvContext *context, const char *path, GError *
     return NULL;
 }
 
-static bool add_matches(const TvContext *context, const char *path, char *const *parts,
-                        GPtrArray *sources, GError **error)
+typedef struct {
+    const TvContext *context;
+    GPtrArray *sources;
+    size_t steps; /* the names tried */
+} Search;
+
+static bool add_matches(Search *search, const char *path, char *const *parts, GError **error);
+
+static GStrv names_to_try(const char *folder, const char *part)
 {
+    return strpbrk(part, "*?[\\") ? tv_folder_list(folder)
+                                  : g_strdupv((char *[]){(char *)part, NULL});
+}
+
+static bool add_children(Search *search, const char *folder, char *const *parts, GError **error)
+{
+    g_auto(GStrv) names = names_to_try(folder, *parts);
+    for (char **name = names; *name; name++) {
+        if (++search->steps > STEPS_MAX)
+            return tv_fail(error, TV_ERROR_EXHAUSTED,
+                           "its sources take a search of more than %d names; copy whole folders",
+                           STEPS_MAX);
+        const bool is_literal = g_str_equal(*parts, *name);
+        if (!is_literal && fnmatch(*parts, *name, 0) != 0)
+            continue;
+        g_autofree char *child = g_build_filename(folder, *name, NULL);
+        /* A wildcard enters no link, which may lead back up. */
+        if (parts[1] && !is_literal && g_file_test(child, G_FILE_TEST_IS_SYMLINK))
+            continue;
+        if (!add_matches(search, child, parts + 1, error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_matches(Search *search, const char *path, char *const *parts, GError **error)
+{
+    const TvContext *context = search->context;
     if (tv_context_leaves_out(context, path, g_file_test(path, G_FILE_TEST_IS_DIR)))
         return true;
     g_autoptr(GError) outside = NULL;
@@ -175,38 +212,28 @@ static bool add_matches(const TvContext *context, const char *path, char *const 
     const bool is_folder = real && g_file_test(real, G_FILE_TEST_IS_DIR);
     if (!real || tv_context_leaves_out(context, real, is_folder))
         return true;
-    if (!*parts) {
-        TvSource *source = g_new(TvSource, 1);
-        *source = (TvSource){g_steal_pointer(&real), g_path_get_basename(path), is_folder};
-        g_ptr_array_add(sources, source);
-        return true;
-    }
-    g_auto(GStrv) names = tv_folder_list(real);
-    for (char **name = names; *name; name++) {
-        if (!g_str_equal(*parts, *name) && fnmatch(*parts, *name, 0) != 0)
-            continue;
-        g_autofree char *child = g_build_filename(real, *name, NULL);
-        /* A wildcard enters no link, since links back up would multiply the matches without
-         * end. */
-        if (parts[1] && !g_str_equal(*parts, *name) && g_file_test(child, G_FILE_TEST_IS_SYMLINK))
-            continue;
-        if (!add_matches(context, child, parts + 1, sources, error))
-            return false;
-    }
+    if (*parts)
+        return add_children(search, real, parts, error);
+    TvSource *source = g_new(TvSource, 1);
+    *source = (TvSource){g_steal_pointer(&real), g_path_get_basename(path), is_folder};
+    g_ptr_array_add(search->sources, source);
     return true;
 }
 
-static bool add_pattern(const TvContext *context, const char *pattern, GPtrArray *sources,
-                        GError **error)
+static bool add_pattern(Search *search, const char *pattern, GError **error)
 {
+    const TvContext *context = search->context;
     g_autofree char *framed = g_strconcat("/", pattern, "/", NULL);
     if (!*pattern || strstr(framed, "/../"))
         return tv_fail(error, TV_ERROR_DENIED,
                        "a source must name something within the build's folder, without ..");
     g_auto(GStrv) parts = split_path(pattern);
-    const unsigned before = sources->len;
-    return add_matches(context, context->root, parts, sources, error) &&
-           (sources->len > before ||
+    if (g_strv_length(parts) > PARTS_MAX)
+        return tv_fail(error, TV_ERROR_EXHAUSTED, "a source may be %d folders deep at most",
+                       PARTS_MAX);
+    const unsigned before = search->sources->len;
+    return add_matches(search, context->root, parts, error) &&
+           (search->sources->len > before ||
             tv_fail(error, TV_ERROR_NOT_FOUND, "%.200s is not in %s%s", pattern, context->root,
                     context->rules->len ? ", or " IGNORE_FILE " leaves it out" : ""));
 }
@@ -214,8 +241,9 @@ static bool add_pattern(const TvContext *context, const char *pattern, GPtrArray
 GPtrArray *tv_context_find(const TvContext *context, char *const *patterns, GError **error)
 {
     g_autoptr(GPtrArray) sources = g_ptr_array_new_with_free_func(source_free);
+    Search search = {context, sources};
     for (; *patterns; patterns++)
-        if (!add_pattern(context, *patterns, sources, error))
+        if (!add_pattern(&search, *patterns, error))
             return NULL;
     return g_steal_pointer(&sources);
 }

@@ -3,8 +3,6 @@
 
 #include "base/units.h"
 
-#define TV_IGNORE_BYTES_MAX (64 * TV_KIB)
-
 typedef struct TvContext TvContext;
 
 TvContext *tv_context_open(const char *folder, GError **error);

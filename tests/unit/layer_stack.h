@@ -4,38 +4,12 @@
  */
 #pragma once
 
-#include "scratch.h"
+#include "shell.h"
 
-#include "base/program.h"
 #include "image/flatten.h"
 
 #include <archive.h>
 #include <archive_entry.h>
-
-/* Runs in the current folder, which is the test's own, and must succeed. */
-static inline char *shell(const char *script)
-{
-    g_autoptr(GError) error = NULL;
-    char *output = NULL;
-    if (!tv_program_run((const char *[]){"bash", "-euo", "pipefail", "-c", script, NULL}, &output,
-                        &error))
-        fail_msg("%s: %s", script, error->message);
-    return output;
-}
-
-static inline int enter_scratch(void **state)
-{
-    *state = scratch_new();
-    return chdir(*state);
-}
-
-static inline int leave_scratch(void **state)
-{
-    tv_draft_discard(*state);
-    return chdir("/");
-}
-
-#define SCRATCH_TEST(test) cmocka_unit_test_setup_teardown(test, enter_scratch, leave_scratch)
 
 static inline struct archive *layer_begin(const char *path)
 {
@@ -84,7 +58,7 @@ static inline void layer_add(struct archive *tar, const char *notation)
 /* Returns their names, which are layer-00.tar and so on. */
 static inline GStrv write_layers(const char *notation)
 {
-    g_free(shell("rm -f layer-*"));
+    shell("rm -f layer-*");
     GStrv layers = g_strsplit(notation, "|", -1);
     for (unsigned i = 0; layers[i]; i++) {
         g_auto(GStrv) words = g_strsplit(layers[i], " ", -1);
@@ -148,7 +122,7 @@ static inline char *flatten_files(const char *base, char *const *layers, GError 
 {
     if (!tv_flatten(base, (const char *const *)layers, "root.squashfs", error))
         return NULL;
-    g_free(shell("rm -rf ours; mkdir ours; sqfs2tar root.squashfs | tar -xp -C ours"));
+    shell("set -o pipefail; rm -rf ours; mkdir ours; sqfs2tar root.squashfs | tar -xp -C ours");
     return list_tree("ours");
 }
 
@@ -161,9 +135,9 @@ static inline char *flatten(const char *notation, GError **error)
 /* What umoci makes of the layers that were written last; NULL if it refuses them. */
 static inline char *unpack_with_umoci(void)
 {
-    g_autofree char *outcome =
-        shell("rm -rf oci theirs; umask 022; umoci init --layout oci; umoci new --image oci:it;"
-              "for layer in layer-*; do umoci raw add-layer --image oci:it $layer; done;"
-              "umoci raw unpack --rootless --image oci:it theirs || echo refused");
+    g_autofree char *outcome = shell_output(
+        "rm -rf oci theirs; umoci init --layout oci; umoci new --image oci:it;"
+        "for layer in layer-*; do umoci raw add-layer --image oci:it $layer; done;"
+        "umoci raw unpack --rootless --image oci:it theirs 2>/dev/null || echo refused");
     return *outcome ? NULL : list_tree("theirs");
 }

@@ -29,7 +29,7 @@ static void assert_not_found(const char *pattern, const char *reason)
 
 static void matches_names_and_wildcards(G_GNUC_UNUSED void **state)
 {
-    g_free(shell("mkdir -p app/{src,lib}; cd app; touch a.c .b.c '[id].js' src/c.c lib/d.c"));
+    shell("mkdir -p app/{src,lib}; cd app; touch a.c .b.c '[id].js' src/c.c lib/d.c");
     assert_owned_equal(find("*.c"), ".b.c a.c");
     assert_owned_equal(find("/*/?.c"), "d.c c.c");
     assert_owned_equal(find("./src/"), "src/");
@@ -39,8 +39,8 @@ static void matches_names_and_wildcards(G_GNUC_UNUSED void **state)
 
 static void takes_nothing_from_outside_the_folder(G_GNUC_UNUSED void **state)
 {
-    g_free(shell("mkdir -p app/src app2; touch app2/key app/src/a; cd app;"
-                 "ln -s ../app2/key key; ln -s ../app2 out; ln -s src/a near; ln -s $PWD/src in"));
+    shell("mkdir -p app/src app2; touch app2/key app/src/a; cd app;"
+          "ln -s ../app2/key key; ln -s ../app2 out; ln -s src/a near; ln -s $PWD/src in");
     assert_owned_equal(find("near"), "near");
     assert_owned_equal(find("in/a"), "a");
     assert_not_found("../app2/key", "without ..");
@@ -48,6 +48,26 @@ static void takes_nothing_from_outside_the_folder(G_GNUC_UNUSED void **state)
     assert_not_found("out/key", "leads out of the build's folder");
     assert_not_found("k*", "leads out of the build's folder");
     assert_not_found("/etc/passwd", "is not in ");
+}
+
+static char *find_after(const char *prefix, int times, const char *name)
+{
+    g_autoptr(GString) pattern = g_string_new(name);
+    for (int i = 0; i < times; i++)
+        g_string_prepend(pattern, prefix);
+    return find(pattern->str);
+}
+
+static void links_back_up_make_no_endless_search(G_GNUC_UNUSED void **state)
+{
+    shell("mkdir -p app/{a,b}; cd app; touch f x{1..500}; ln -s . here; ln -s .. a/up;"
+          "ln -s .. b/up");
+    assert_owned_equal(find_after("here/", 2, "f"), "f");
+    assert_owned_equal(find_after("?/up/", 2, "f"), "f f f f");
+    g_autofree char *deep = find_after("here/", 50000, "f");
+    assert_contains(deep, "63 folders deep at most");
+    g_autofree char *wide = find_after("?/up/", 31, "f");
+    assert_contains(wide, "a search of more than");
 }
 
 /* Of these paths, the ones that the rules keep. A folder ends with a slash. */
@@ -81,7 +101,7 @@ static void follows_the_rules_of_dockerignore(G_GNUC_UNUSED void **state)
 
 static void an_ignored_file_is_not_reached_by_name_or_link(G_GNUC_UNUSED void **state)
 {
-    g_free(shell("mkdir app; cd app; touch .env a; ln -s .env alias"));
+    shell("mkdir app; cd app; touch .env a; ln -s .env alias");
     assert_owned_equal(find("alias"), "alias");
     scratch_write("app/.dockerignore", ".*\n");
     assert_not_found(".env", ".dockerignore leaves it out");
@@ -91,20 +111,21 @@ static void an_ignored_file_is_not_reached_by_name_or_link(G_GNUC_UNUSED void **
 
 static void rules_that_cannot_be_read_stop_the_build(G_GNUC_UNUSED void **state)
 {
-    g_free(shell("mkdir app; echo .env | iconv -t UTF-16 >app/.dockerignore"));
+    shell("mkdir app; echo .env | iconv -t UTF-16 >app/.dockerignore");
     assert_not_found(".", "not UTF-8");
-    g_free(shell("rm app/.dockerignore; mkfifo app/.dockerignore"));
+    shell("rm app/.dockerignore; mkfifo app/.dockerignore");
     assert_not_found(".", "is not a file");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(matches_names_and_wildcards),
-        SCRATCH_TEST(takes_nothing_from_outside_the_folder),
-        SCRATCH_TEST(follows_the_rules_of_dockerignore),
-        SCRATCH_TEST(an_ignored_file_is_not_reached_by_name_or_link),
-        SCRATCH_TEST(rules_that_cannot_be_read_stop_the_build),
+        scratch_test(matches_names_and_wildcards),
+        scratch_test(takes_nothing_from_outside_the_folder),
+        scratch_test(links_back_up_make_no_endless_search),
+        scratch_test(follows_the_rules_of_dockerignore),
+        scratch_test(an_ignored_file_is_not_reached_by_name_or_link),
+        scratch_test(rules_that_cannot_be_read_stop_the_build),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

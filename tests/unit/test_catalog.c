@@ -34,8 +34,7 @@ static void assert_finds(const char *name, const char *part)
 
 static void assert_stored(const char *roots)
 {
-    assert_owned_equal(shell("find state -name " TV_IMAGE_ROOT " -exec cat {} + | sort | xargs"),
-                       roots);
+    assert_prints("find state -name " TV_IMAGE_ROOT " -exec cat {} + | sort | xargs", roots);
 }
 
 static void an_image_goes_with_its_last_name(G_GNUC_UNUSED void **state)
@@ -76,7 +75,7 @@ static void refuses_names_that_could_mislead(G_GNUC_UNUSED void **state)
 static void damage_is_reported_and_mended_by_adding_again(G_GNUC_UNUSED void **state)
 {
     g_free(add("a", "one\n"));
-    g_free(shell("sed -i 's/\"root\"/\"toor\"/' state/images/*/image.json"));
+    shell("sed -i 's/\"root\"/\"toor\"/' state/images/*/image.json");
     assert_finds("a", "image a is damaged, so import or build it again");
     g_autoptr(json_t) images = tv_image_list("state", "cache", NULL);
     assert_non_null(tv_json_text(json_array_get(images, 0), "damage"));
@@ -131,12 +130,12 @@ static void takes_env_user_and_workdir_from_a_config(G_GNUC_UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(an_image_goes_with_its_last_name),
-        SCRATCH_TEST(twelve_digits_of_a_digest_name_an_image),
-        SCRATCH_TEST(refuses_names_that_could_mislead),
-        SCRATCH_TEST(damage_is_reported_and_mended_by_adding_again),
-        SCRATCH_TEST(sweeps_only_the_workbenches_that_nobody_holds),
-        SCRATCH_TEST(takes_env_user_and_workdir_from_a_config),
+        scratch_test(an_image_goes_with_its_last_name),
+        scratch_test(twelve_digits_of_a_digest_name_an_image),
+        scratch_test(refuses_names_that_could_mislead),
+        scratch_test(damage_is_reported_and_mended_by_adding_again),
+        scratch_test(sweeps_only_the_workbenches_that_nobody_holds),
+        scratch_test(takes_env_user_and_workdir_from_a_config),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -80,7 +80,7 @@ static void links_lead_no_further_than_the_root(G_GNUC_UNUSED void **state)
 
 static void a_link_to_a_folder_of_the_host_leaves_that_alone(void **state)
 {
-    g_free(shell("mkdir host; echo -n mine >host/kept"));
+    shell("mkdir host; echo -n mine >host/kept");
     g_autofree char *layers =
         g_strdup_printf("out->%s/host | out/new=1 out/.wh.kept", (const char *)*state);
     g_autofree char *listing = flatten(layers, NULL);
@@ -110,14 +110,13 @@ static void names_keep_their_bytes(G_GNUC_UNUSED void **state)
 
 static void reads_what_gnu_tar_writes(G_GNUC_UNUSED void **state)
 {
-    g_free(shell(
-        "umask 022; mkdir -p t/" LONG "; cd t; echo -n 1 >" LONG "/" LONG ";"
-        "truncate -s 3M holes; echo end >>holes; truncate -s 5M holes; cd ..;"
-        "tar -cSz --format=gnu -f a.tar -C t .; tar -cS --zstd --format=pax -f b.tar -C t ."));
+    shell("mkdir -p t/" LONG "; cd t; echo -n 1 >" LONG "/" LONG ";"
+          "truncate -s 3M holes; echo end >>holes; truncate -s 5M holes; cd ..;"
+          "tar -cSz --format=gnu -f a.tar -C t .; tar -cS --zstd --format=pax -f b.tar -C t .");
     for (const char *const *name = (const char *[]){"a.tar", "b.tar", NULL}; *name; name++) {
         assert_owned_equal(flatten_files(NULL, (char *[]){(char *)*name, NULL}, NULL),
                            LONG "/ " LONG "/" LONG "=1 holes");
-        g_free(shell("cmp t/holes ours/holes"));
+        shell("cmp t/holes ours/holes");
     }
 }
 
@@ -152,12 +151,12 @@ static void write_attributes(const char *path)
 
 static void assert_attributes(void)
 {
-    assert_owned_equal(shell("sqfs2tar root.squashfs | tar -tv --utc --numeric-owner | xargs -L1;"
-                             "rdsquashfs -x file root.squashfs | sort"),
-                       "-rwxr-s--- 3000000/42 0 1970-01-02 00:00 file\n"
-                       "crw-rw-rw- 3000000/42 1,3 1970-01-02 00:00 null\n"
-                       "prw------- 3000000/42 0 1970-01-02 00:00 pipe\n"
-                       "security.capability=cap\nuser.note=hi\n");
+    assert_prints("sqfs2tar root.squashfs | tar -tv --utc --numeric-owner | xargs -L1;"
+                  "rdsquashfs -x file root.squashfs | sort",
+                  "-rwxr-s--- 3000000/42 0 1970-01-02 00:00 file\n"
+                  "crw-rw-rw- 3000000/42 1,3 1970-01-02 00:00 null\n"
+                  "prw------- 3000000/42 0 1970-01-02 00:00 pipe\n"
+                  "security.capability=cap\nuser.note=hi\n");
 }
 
 static void keeps_owners_devices_and_capabilities_with_no_privilege(G_GNUC_UNUSED void **state)
@@ -176,9 +175,9 @@ static void a_flattened_image_serves_as_the_lowest_layer(G_GNUC_UNUSED void **st
 #define UPPER ".wh.gone l/y=5 c=>b"
     g_autofree char *at_once = flatten(LOWER " | " UPPER, NULL);
     assert_non_null(at_once);
-    g_free(shell("mv root.squashfs at-once"));
+    shell("mv root.squashfs at-once");
     g_free(flatten(LOWER, NULL));
-    g_free(shell("mv root.squashfs base"));
+    shell("mv root.squashfs base");
     g_auto(GStrv) upper = write_layers(UPPER);
     assert_owned_equal(flatten_files("base", upper, NULL), at_once);
 }
@@ -186,10 +185,10 @@ static void a_flattened_image_serves_as_the_lowest_layer(G_GNUC_UNUSED void **st
 static void the_same_layers_make_the_same_bytes(G_GNUC_UNUSED void **state)
 {
     g_free(flatten("d/x=1 l->d h=>d/x | y=2", NULL));
-    g_free(shell("mv root.squashfs first; gzip layer-00.tar; sleep 1"));
+    shell("mv root.squashfs first; gzip layer-00.tar; sleep 1");
     g_free(flatten_files(
         NULL, (char *[]){(char[]){"layer-00.tar.gz"}, (char[]){"layer-01.tar"}, NULL}, NULL));
-    g_free(shell("cmp first root.squashfs"));
+    shell("cmp first root.squashfs");
 }
 
 static void append_path(GRand *random, GString *text, int depth_min)
@@ -266,7 +265,7 @@ static void refuses_names_that_lead_out_or_nowhere(G_GNUC_UNUSED void **state)
 
 static void assert_file_refused(const char *script, TvErrorCode code, const char *reason)
 {
-    g_free(shell(script));
+    shell(script);
     g_autoptr(GError) error = NULL;
     assert_false(tv_flatten(NULL, (const char *[]){"bad", NULL}, "bad.squashfs", &error));
     assert_refused(error, code, reason);
@@ -275,7 +274,7 @@ static void assert_file_refused(const char *script, TvErrorCode code, const char
 
 static void refuses_what_is_no_whole_layer(G_GNUC_UNUSED void **state)
 {
-    g_free(shell("seq 100000 >file; tar -cf good file"));
+    shell("seq 100000 >file; tar -cf good file");
     assert_file_refused("head -c 100000 good >bad", TV_ERROR_INVALID, "no whole tar file");
     assert_file_refused("gzip -c good >z; head -c 50000 z >bad", TV_ERROR_INVALID, "no whole tar");
     assert_file_refused("cp file bad", TV_ERROR_INVALID, "no whole tar file");
@@ -312,24 +311,24 @@ int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(whiteouts_hide_what_lies_below),
-        SCRATCH_TEST(an_opaque_folder_keeps_only_its_own_layer),
-        SCRATCH_TEST(a_whiteout_may_be_stored_as_a_hard_link),
-        SCRATCH_TEST(hard_links_share_what_their_target_held_then),
-        SCRATCH_TEST(a_hard_link_may_come_before_its_target),
-        SCRATCH_TEST(links_lead_no_further_than_the_root),
-        SCRATCH_TEST(a_link_to_a_folder_of_the_host_leaves_that_alone),
-        SCRATCH_TEST(an_entry_replaces_one_of_another_type),
-        SCRATCH_TEST(names_keep_their_bytes),
-        SCRATCH_TEST(reads_what_gnu_tar_writes),
-        SCRATCH_TEST(keeps_owners_devices_and_capabilities_with_no_privilege),
-        SCRATCH_TEST(a_flattened_image_serves_as_the_lowest_layer),
-        SCRATCH_TEST(the_same_layers_make_the_same_bytes),
-        SCRATCH_TEST(agrees_with_umoci_on_random_layers),
-        SCRATCH_TEST(refuses_names_that_lead_out_or_nowhere),
-        SCRATCH_TEST(refuses_what_is_no_whole_layer),
-        SCRATCH_TEST(refuses_a_bomb_before_it_writes_anything),
-        SCRATCH_TEST(bounds_the_number_of_entries),
+        scratch_test(whiteouts_hide_what_lies_below),
+        scratch_test(an_opaque_folder_keeps_only_its_own_layer),
+        scratch_test(a_whiteout_may_be_stored_as_a_hard_link),
+        scratch_test(hard_links_share_what_their_target_held_then),
+        scratch_test(a_hard_link_may_come_before_its_target),
+        scratch_test(links_lead_no_further_than_the_root),
+        scratch_test(a_link_to_a_folder_of_the_host_leaves_that_alone),
+        scratch_test(an_entry_replaces_one_of_another_type),
+        scratch_test(names_keep_their_bytes),
+        scratch_test(reads_what_gnu_tar_writes),
+        scratch_test(keeps_owners_devices_and_capabilities_with_no_privilege),
+        scratch_test(a_flattened_image_serves_as_the_lowest_layer),
+        scratch_test(the_same_layers_make_the_same_bytes),
+        scratch_test(agrees_with_umoci_on_random_layers),
+        scratch_test(refuses_names_that_lead_out_or_nowhere),
+        scratch_test(refuses_what_is_no_whole_layer),
+        scratch_test(refuses_a_bomb_before_it_writes_anything),
+        scratch_test(bounds_the_number_of_entries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
