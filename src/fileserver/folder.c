@@ -2,8 +2,8 @@
  * compared by inode, so that no link or bind mount is a way around. */
 #include "fileserver/folder.h"
 
+#include "base/route.h"
 #include "fileserver/protected.h"
-#include "fileserver/route.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

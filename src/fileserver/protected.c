@@ -1,7 +1,7 @@
 /* The files in a writable mount that make the host run things, and so stay as they are. */
 #include "fileserver/protected.h"
 
-#include "fileserver/route.h"
+#include "base/route.h"
 #include "workspace/repository.h"
 
 #include <dirent.h>

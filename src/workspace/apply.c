@@ -88,7 +88,8 @@ static void judge(const Plan *plan, TvChange *change)
         change->refusal = NULL;
     if (!change->refusal && lies_in_git_directory(plan->root, change->path))
         change->refusal = "it lies in a git directory";
-    if (tv_guard_covers(plan->guarded, plan->root->path, change->path))
+    if (tv_guard_covers(plan->guarded, plan->root->path, change->path) ||
+        tv_guard_lies_below(plan->guarded, plan->root->path, change->path))
         change->refusal = "it belongs to toolvm's config, state or cache";
 
     if (change->refusal)

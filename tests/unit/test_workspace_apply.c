@@ -183,6 +183,14 @@ static void leaves_the_config_of_toolvm_alone(G_GNUC_UNUSED void **state)
     assert_prints("ls host", "other.yaml\n");
 }
 
+static void leaves_the_way_to_the_config_alone(G_GNUC_UNUSED void **state)
+{
+    start("mkdir linux; ln -s linux current; ln -s current/toolvm.yaml toolvm.yaml",
+          "mkdir evil; touch {evil,linux}/toolvm.yaml; ln -sfn evil current; ln -s evil own");
+    assert_applies(TV_APPLY_ALL, "-current+evil/toolvm.yaml-linux/toolvm.yaml-own");
+    shell("test ! -e host/toolvm.yaml");
+}
+
 static void takes_no_mode_but_the_right_to_execute(G_GNUC_UNUSED void **state)
 {
     start("echo 0 >key; chmod 600 key",
@@ -258,6 +266,7 @@ int main(void)
         scratch_test(leaves_out_links_that_lead_out),
         scratch_test(leaves_git_directories_alone),
         scratch_test(leaves_the_config_of_toolvm_alone),
+        scratch_test(leaves_the_way_to_the_config_alone),
         scratch_test(takes_no_mode_but_the_right_to_execute),
         scratch_test(the_fingerprint_follows_the_changes),
         scratch_test(refuses_a_guest_that_lies),

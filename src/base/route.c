@@ -1,6 +1,6 @@
 /* Where a path leads, and through which links. realpath would tell neither the links, nor where
  * one that dangles would lead. */
-#include "fileserver/route.h"
+#include "base/route.h"
 
 /* The kernel's own limit. */
 #define LINKS_MAX 40
