@@ -35,19 +35,34 @@ enum {
     GIVEN_MTIME = 0x100,
 };
 
-/* Whether a file may change or, with a name, whether that entry of a folder may come or go. The
- * kernel is asked for the path each time, since the host may have renamed the file. */
+/* The kernel is asked each time, since the host may have renamed the file. */
+static char *path_of(int file)
+{
+    g_autofree char *link = tv_share_link(file);
+    return g_file_read_link(link, NULL);
+}
+
+/* Whether a file may change or, with a name, whether that entry of a folder may come or go. */
 static bool may_change(const TvNineRequest *request, int file, const char *name)
 {
     const TvProtected *protected = request->share->protected;
     if (!protected)
         return request->share->writable;
-    g_autofree char *link = tv_share_link(file);
-    g_autofree char *place = g_file_read_link(link, NULL);
+    g_autofree char *place = path_of(file);
     if (!place)
         return false;
     g_autofree char *path = g_build_filename(place, name, NULL);
     return !tv_protected_covers(protected, path) && !(name && tv_protected_pins(protected, path));
+}
+
+/* The search at the next mount must get through a folder to see where the links in it lead. */
+static bool hides_protected(const TvNineRequest *request, mode_t new_mode)
+{
+    const TvProtected *protected = request->share->protected;
+    if (!protected || (new_mode & S_IRUSR && new_mode & S_IXUSR))
+        return false;
+    g_autofree char *path = path_of(request->files[0]);
+    return !path || tv_protected_pins(protected, path);
 }
 
 static bool has_room(int file)
@@ -151,14 +166,15 @@ int tv_nine_setattr(const TvNineRequest *request)
     struct stat status;
     if (fstat(file, &status) < 0)
         return errno;
-    if (!may_change(request, file, NULL))
+    const mode_t mode = (mode_t)request->numbers[1];
+    if (!may_change(request, file, NULL) || (set & SET_MODE && hides_protected(request, mode)))
         return EROFS;
     if (set & (SET_MODE | SET_SIZE) && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return EPERM;
 
     g_autofree char *link = tv_share_link(file);
     const mode_t kept = S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0;
-    if (set & SET_MODE && chmod(link, (mode_t)request->numbers[1] & (MODE_BITS | kept)) < 0)
+    if (set & SET_MODE && chmod(link, mode & (MODE_BITS | kept)) < 0)
         return errno;
     /* An open file may have a mode that forbids opening it again. */
     const off_t size = (off_t)request->numbers[4];

@@ -2,14 +2,11 @@
 #include "fileserver/protected.h"
 
 #include "base/route.h"
+#include "wire/tree.h"
 #include "workspace/repository.h"
-
-#include <dirent.h>
 
 /* A submodule's git folder lies at modules/ITS/PATH in that of its parent. */
 #define SUBMODULE_DEPTH 8
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
 struct TvProtected {
     GHashTable *covered, *pinned; /* sets of folded paths */
@@ -96,15 +93,13 @@ typedef void Visitor(TvProtected *found, const char *path, bool is_folder, int d
 static void visit_entries(TvProtected *found, const char *folder, Visitor *visit, int depth)
 {
     g_autofree char *itself = g_build_filename(folder, ".", NULL);
-    g_autoptr(DIR) entries = opendir(itself);
+    TV_AUTO_LISTING entries = opendir(itself);
     if (!entries) {
         if (errno != ENOENT && errno != ENOTDIR)
             cover_name(found, folder);
         return;
     }
-    for (const struct dirent *entry = NULL; (entry = readdir(entries));) {
-        if (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, ".."))
-            continue;
+    for (const struct dirent *entry = NULL; (entry = tv_listing_next(entries));) {
         g_autofree char *path = g_build_filename(folder, entry->d_name, NULL);
         struct stat status;
         const bool is_folder = entry->d_type == DT_UNKNOWN
@@ -124,6 +119,11 @@ static bool holds(const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
     return may_exist(path) && !g_file_test(path, G_FILE_TEST_IS_DIR);
+}
+
+static bool is_bare_repository(const char *folder)
+{
+    return g_str_has_suffix(folder, ".git") && holds(folder, "config");
 }
 
 static Visitor visit_inner_git;
@@ -179,7 +179,7 @@ static void visit_project(TvProtected *found, const char *path, bool is_folder, 
     const bool is_git = g_str_equal(name, ".git");
     if (is_git && !g_file_test(path, G_FILE_TEST_IS_DIR))
         cover_git_file(found, path);
-    else if (is_git || (is_folder && g_str_has_suffix(name, ".git") && holds(path, "config")))
+    else if (is_git || (is_folder && is_bare_repository(path)))
         cover_git(found, path, SUBMODULE_DEPTH);
     /* Packages ship editors' files, and must stay removable. */
     if (is_folder && !is_git && depth > 0 && !g_str_equal(name, "node_modules"))
@@ -213,7 +213,9 @@ bool tv_protected_pins(const TvProtected *found, const char *path)
 bool tv_protected_lies_above(const char *folder)
 {
     g_autofree char *closed = g_strconcat(folder, "/", NULL);
-    if (strstr(closed, "/.git/") || (g_str_has_suffix(folder, ".git") && holds(folder, "config")))
+    g_autofree char *parent = g_path_get_dirname(folder);
+    if (strstr(closed, "/.git/") || is_bare_repository(folder) ||
+        (g_str_has_suffix(folder, "/hooks") && is_bare_repository(parent)))
         return true;
     for (size_t i = 0; i < G_N_ELEMENTS(CLIENT_CONFIGS); i++) {
         g_autofree char *config =

@@ -17,7 +17,7 @@ TvProtected *tv_protected_find(const char *folder);
 /* Whether the path is a protected file, or lies in a protected folder. */
 bool tv_protected_covers(const TvProtected *found, const char *path);
 
-/* Whether the path leads to something protected, and so must keep its name. */
+/* Whether the path leads to something protected, and so must keep its name and stay open. */
 bool tv_protected_pins(const TvProtected *found, const char *path);
 
 /* Whether a mount of this folder would begin past the names by which its files are known. */

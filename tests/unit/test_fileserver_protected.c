@@ -75,6 +75,15 @@ static void the_folders_around_them_keep_their_names(G_GNUC_UNUSED void **state)
     assert_int_equal(try_rename(guest, "a/other", "x"), 0);
 }
 
+static void the_folders_around_them_stay_open_to_the_next_search(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Guest) guest = mount_after("repository a/.git; mkdir other");
+    assert_int_equal(try_set(guest, "a/.git", SET_MODE, 0600), EROFS);
+    assert_int_equal(try_set(guest, "a", SET_MODE, 0300), EROFS);
+    assert_int_equal(try_set(guest, "a/.git", SET_MODE, 0500), 0);
+    assert_int_equal(try_set(guest, "other", SET_MODE, 0), 0);
+}
+
 static void finds_submodules_worktrees_and_bare_repositories(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Guest) guest = mount_after(
@@ -133,6 +142,7 @@ int main(void)
         scratch_test(keeps_hooks_and_configs_unless_told_otherwise),
         scratch_test(a_repository_gains_no_hook_and_no_other_config),
         scratch_test(the_folders_around_them_keep_their_names),
+        scratch_test(the_folders_around_them_stay_open_to_the_next_search),
         scratch_test(finds_submodules_worktrees_and_bare_repositories),
         scratch_test(follows_a_git_file_to_its_folder),
         scratch_test(protects_what_a_link_leads_to),

@@ -96,8 +96,9 @@ static void shares_programs_only_for_reading(G_GNUC_UNUSED void **state)
 
 static void a_mount_inside_what_is_protected_must_say_so(G_GNUC_UNUSED void **state)
 {
-    shell("mkdir -p app/{.git/hooks,.cursor} app.git; touch app.git/config");
-    static const char *const PATHS[] = {"app/.git", "app/.git/hooks", "app/.cursor", "app.git"};
+    shell("mkdir -p app/{.git/hooks,.cursor} app.git/hooks; touch app.git/config");
+    static const char *const PATHS[] = {"app/.git", "app/.git/hooks", "app/.cursor", "app.git",
+                                        "app.git/hooks"};
     for (size_t i = 0; i < G_N_ELEMENTS(PATHS); i++) {
         assert_denied(PATHS[i], TV_MOUNT_WRITABLE, ":rw,unprotected");
         assert_allowed(PATHS[i], TV_MOUNT_UNPROTECTED);
