@@ -143,9 +143,9 @@ TvPack *tv_baseline_take(const char *folder, char *const *guarded, const char *s
         return NULL;
 
     Host host = {&root, guarded, wait};
-    const TvSource source = {list_folder, read_patterns, list_tracked, &host};
+    const TvTreeReader reader = {list_folder, read_patterns, list_tracked, &host};
     g_autoptr(TvIgnore) rules = tv_repository_rules(real, error);
-    g_autoptr(GPtrArray) listed = rules ? tv_select(&source, rules, NULL, error) : NULL;
+    g_autoptr(GPtrArray) listed = rules ? tv_select(&reader, rules, NULL, error) : NULL;
     if (!listed || !check_size(&root, listed, error))
         return NULL;
 

@@ -249,7 +249,7 @@ TvChanges *tv_changes_fetch(TvTreeCopy *peer, TvPack *baseline, const char *cons
     *changes = (TvChanges){baseline, .list = g_array_new(false, false, sizeof(TvChange))};
     g_autoptr(TvIgnore) rules = tv_repository_rules(baseline->folder, error);
     g_autoptr(GPtrArray) listed =
-        rules ? tv_select(&(TvSource){list_folder, read_patterns, NULL, peer}, rules,
+        rules ? tv_select(&(TvTreeReader){list_folder, read_patterns, NULL, peer}, rules,
                           baseline->entries, error)
               : NULL;
     return listed && check_paths(baseline->entries, listed, paths, error) &&

@@ -3,15 +3,17 @@
 
 #include "wire/tree.h"
 
-#define PATH_BYTES_MAX ((size_t)64 << 20) /* of all paths together */
+#define PATH_BYTES_MAX ((size_t)64 << 20)    /* of all paths together */
+#define KNOWN_BYTES_MAX (2 * PATH_BYTES_MAX) /* a sparse checkout tracks more than it holds */
 
 typedef struct {
-    const TvSource *source;
+    const TvTreeReader *reader;
     TvIgnore *rules;
     GHashTable *known; /* paths, and the folders above them */
     GPtrArray *picked;
     size_t seen;
     size_t path_bytes;
+    size_t known_bytes;
 } Walk;
 
 static bool walk_folder(Walk *walk, TvEntry *folder, bool ignored, GError **error);
@@ -43,7 +45,7 @@ static bool list_sorted(Walk *walk, const char *folder, GPtrArray *children, GEr
 {
     if (tv_path_depth(folder) >= TV_TREE_DEPTH_MAX - 1)
         return too_large("folders nested too deep", folder, error);
-    if (!walk->source->list(walk->source->data, folder, children, error))
+    if (!walk->reader->list(walk->reader->data, folder, children, error))
         return false;
     walk->seen += children->len;
     if (walk->seen > TV_WORKSPACE_ENTRIES_MAX)
@@ -63,25 +65,31 @@ static bool list_sorted(Walk *walk, const char *folder, GPtrArray *children, GEr
 
 static void make_known(Walk *walk, const char *folder, const char *below)
 {
-    for (char *path = tv_path_join(folder, below); g_hash_table_add(walk->known, path);)
+    for (char *path = tv_path_join(folder, below); g_hash_table_add(walk->known, path);) {
+        walk->known_bytes += strlen(path);
         path = tv_path_parent(path);
+    }
 }
 
 static bool learn_tracked(Walk *walk, const char *folder, GError **error)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    if (!walk->source->tracked(walk->source->data, folder, paths, error))
+    if (!walk->reader->tracked(walk->reader->data, folder, paths, error))
         return false;
-    for (guint i = 0; i < paths->len; i++)
+    for (guint i = 0; i < paths->len && walk->known_bytes <= KNOWN_BYTES_MAX; i++)
         if (tv_path_depth(paths->pdata[i]) < TV_TREE_DEPTH_MAX)
             make_known(walk, folder, paths->pdata[i]);
-    return true;
+    g_autofree char *quoted = tv_path_quote("", *folder ? folder : ".");
+    return walk->known_bytes <= KNOWN_BYTES_MAX ||
+           tv_fail(error, TV_ERROR_EXHAUSTED,
+                   "the git index of %s has more than %zu MiB of paths; name a smaller folder",
+                   quoted, KNOWN_BYTES_MAX >> 20);
 }
 
 static bool learn_rules(Walk *walk, const char *folder, GError **error)
 {
     g_autofree char *path = tv_path_join(folder, ".gitignore");
-    g_autoptr(GBytes) file = walk->source->read(walk->source->data, path, error);
+    g_autoptr(GBytes) file = walk->reader->read(walk->reader->data, path, error);
     if (!file)
         return false;
     if (tv_ignore_add(walk->rules, file, error))
@@ -129,7 +137,7 @@ static bool walk_folder(Walk *walk, TvEntry *folder, bool ignored, GError **erro
         return true;
     }
 
-    if (walk->source->tracked && (!*folder->path || type_of(children, ".git")) &&
+    if (walk->reader->tracked && (!*folder->path || type_of(children, ".git")) &&
         !learn_tracked(walk, folder->path, error))
         return false;
     if (!ignored && S_ISREG(type_of(children, ".gitignore")) &&
@@ -141,12 +149,12 @@ static bool walk_folder(Walk *walk, TvEntry *folder, bool ignored, GError **erro
     return true;
 }
 
-GPtrArray *tv_select(const TvSource *source, TvIgnore *rules, const GPtrArray *known,
+GPtrArray *tv_select(const TvTreeReader *reader, TvIgnore *rules, const GPtrArray *known,
                      GError **error)
 {
     g_autoptr(GHashTable) paths = tv_path_table_new(g_free);
     g_autoptr(GPtrArray) picked = tv_entries_new();
-    Walk walk = {source, rules, paths, picked};
+    Walk walk = {reader, rules, paths, picked};
     make_known(&walk, "", "");
     for (guint i = 0; known && i < known->len; i++)
         make_known(&walk, "", ((const TvEntry *)known->pdata[i])->path);

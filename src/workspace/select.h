@@ -11,10 +11,10 @@ typedef struct {
     /* As tv_repository_tracked, for the top and for each folder with a .git. May be NULL. */
     bool (*tracked)(void *data, const char *folder, GPtrArray *paths, GError **error);
     void *data;
-} TvSource;
+} TvTreeReader;
 
 /* Entries with a path and a type, each folder straight before what it holds. Tracked paths, and
  * the `known` entries (which may be NULL), are picked whatever the rules say. Nothing of a git
  * directory is. */
-GPtrArray *tv_select(const TvSource *source, TvIgnore *rules, const GPtrArray *known,
+GPtrArray *tv_select(const TvTreeReader *reader, TvIgnore *rules, const GPtrArray *known,
                      GError **error);

@@ -99,6 +99,16 @@ static void copies_tracked_files_whatever_the_rules_say(G_GNUC_UNUSED void **sta
     assert_copies("host", ".gitignore sub/a.log");
 }
 
+static void refuses_an_index_of_endless_paths(G_GNUC_UNUSED void **state)
+{
+    shell("mkdir host; cd host;" GIT "init -q; deep=$(printf /123456789012345%.0s {1..125});"
+          "printf \"100644 $(git hash-object /dev/null)\\t%s$deep\\n\" {1..1200} |"
+          "git update-index --index-info");
+    g_autoptr(GError) error = NULL;
+    assert_null(take("host", &error));
+    assert_refused(error, TV_ERROR_EXHAUSTED, "git index");
+}
+
 static void runs_nothing_that_the_repository_names(G_GNUC_UNUSED void **state)
 {
     shell("mkdir host; cd host;" GIT "init -q; touch f; git add f;"
@@ -174,6 +184,7 @@ int main(void)
         scratch_test(reads_rules_as_people_save_them),
         scratch_test(honours_rules_from_outside_the_folder),
         scratch_test(copies_tracked_files_whatever_the_rules_say),
+        scratch_test(refuses_an_index_of_endless_paths),
         scratch_test(runs_nothing_that_the_repository_names),
         scratch_test(leaves_out_the_files_of_toolvm),
         scratch_test(refuses_what_is_no_project),
