@@ -2,6 +2,10 @@
  * one that dangles would lead. */
 #include "base/route.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
 /* The kernel's own limit. */
 #define LINKS_MAX 40
 
@@ -34,4 +38,14 @@ void tv_route_free(TvRoute *route)
     g_free(route->end);
     g_ptr_array_unref(route->links);
     g_free(route);
+}
+
+int tv_open_without_links(int folder, const char *path, int flags)
+{
+    /* A FIFO must not block the opening, but O_PATH takes no such flag. */
+    const struct open_how how = {
+        .flags = (unsigned)(flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
+        .resolve = RESOLVE_NO_SYMLINKS | (folder == AT_FDCWD ? 0 : RESOLVE_BENEATH),
+    };
+    return (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
 }

@@ -1,8 +1,8 @@
 /* The requests that change nothing in the folder. Each comment lists a request's fields. */
 #include "fileserver/request.h"
 #include "fileserver/server.h"
+#include "wire/tree.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/vfs.h>
 
@@ -17,8 +17,6 @@
 #define NINEP_MAGIC 0x01021997
 #define LOCK_GRANTED 0
 #define LOCK_FREE 2
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
 /* size, version */
 int tv_nine_version(const TvNineRequest *request)
@@ -145,10 +143,9 @@ static int end_data(GByteArray *reply)
 int tv_nine_readdir(const TvNineRequest *request)
 {
     g_autofd int fd = fcntl(request->files[0], F_DUPFD_CLOEXEC, 0);
-    g_autoptr(DIR) entries = fd < 0 ? NULL : fdopendir(fd);
+    TV_AUTO_LISTING entries = tv_listing_open(&fd);
     if (!entries)
         return errno;
-    fd = -1;
     seekdir(entries, (long)request->numbers[0]);
     const size_t end = DATA_OFFSET + begin_data(request);
     errno = 0;

@@ -6,9 +6,7 @@
 #include "fileserver/protected.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <pwd.h>
-#include <sys/syscall.h>
 
 typedef enum {
     ALLOWED,
@@ -174,10 +172,9 @@ static bool check_links(const TvRoute *route, const GPtrArray *mounts, GError **
     return true;
 }
 
-static int open_without_links(const char *path, GError **error)
+static int open_folder(const char *path, GError **error)
 {
-    const struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    const int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    const int fd = tv_open_without_links(AT_FDCWD, path, O_PATH | O_DIRECTORY);
     if (fd >= 0)
         return fd;
     if (errno == ENOENT)
@@ -198,7 +195,7 @@ int tv_mount_folder_open(const TvMount *mount, const GPtrArray *mounts, const Tv
         tv_set_error(error, TV_ERROR_INVALID, "its links go in a circle; mend them");
         return -1;
     }
-    g_autofd int fd = open_without_links(route->end, error);
+    g_autofd int fd = open_folder(route->end, error);
     if (fd < 0 || !check_places(route->end, mount->mode, own, error) ||
         !check_links(route, mounts, error))
         return -1;

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "fileserver/request.h"
+#include "wire/tree.h"
 
 #include <sys/socket.h>
 
@@ -66,9 +67,7 @@ static void take_text(Reader *reader, bool is_name)
         return;
     char *text = g_strndup(bytes, size);
     g_ptr_array_add(reader->texts, text);
-    const bool is_plain =
-        !strchr(text, '/') && !g_strv_contains((const char *[]){"", ".", "..", NULL}, text);
-    if (strlen(text) != size || (is_name && !is_plain))
+    if (strlen(text) != size || (is_name && !tv_tree_is_one_component(text)))
         reader->fault = EINVAL;
 }
 

@@ -2,25 +2,14 @@
 #include "workspace/root.h"
 
 #include "base/file.h"
+#include "base/route.h"
 #include "wire/tree.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
-static int open_without_links(int folder, const char *path, int flags, uint64_t resolve)
-{
-    /* A FIFO must not block the opening, but O_PATH takes no such flag. */
-    const struct open_how how = {
-        .flags = (unsigned)(flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
-        .resolve = resolve | RESOLVE_NO_SYMLINKS,
-    };
-    return (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
-}
 
 bool tv_root_open(TvRoot *root, const char *path, GError **error)
 {
-    *root = (TvRoot){path, open_without_links(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0)};
+    *root = (TvRoot){path, tv_open_without_links(AT_FDCWD, path, O_PATH | O_DIRECTORY)};
     if (root->fd < 0 && errno == ELOOP)
         return tv_fail(error, TV_ERROR_CONFLICT,
                        "%s now leads through a link; put the folder back where it was", path);
@@ -34,7 +23,7 @@ void tv_root_clear(TvRoot *root)
 
 int tv_root_open_at(const TvRoot *root, const char *path, int flags)
 {
-    return open_without_links(root->fd, *path ? path : ".", flags, RESOLVE_BENEATH);
+    return tv_open_without_links(root->fd, *path ? path : ".", flags);
 }
 
 bool tv_root_stat(const TvRoot *root, const char *path, struct stat *status)
