@@ -171,10 +171,14 @@ typedef struct {
 
 static bool add_matches(Search *search, const char *path, char *const *parts, GError **error);
 
+static bool has_wildcard(const char *pattern)
+{
+    return strpbrk(pattern, "*?[\\") != NULL;
+}
+
 static GStrv names_to_try(const char *folder, const char *part)
 {
-    return strpbrk(part, "*?[\\") ? tv_folder_list(folder)
-                                  : g_strdupv((char *[]){(char *)part, NULL});
+    return has_wildcard(part) ? tv_folder_list(folder) : g_strdupv((char *[]){(char *)part, NULL});
 }
 
 static bool add_children(Search *search, const char *folder, char *const *parts, GError **error)
@@ -220,6 +224,12 @@ static bool add_matches(Search *search, const char *path, char *const *parts, GE
     return true;
 }
 
+static bool not_found(const TvContext *context, const char *pattern, GError **error)
+{
+    return tv_fail(error, TV_ERROR_NOT_FOUND, "%.200s is not in %s%s", pattern, context->root,
+                   context->rules->len ? ", or " IGNORE_FILE " leaves it out" : "");
+}
+
 static bool add_pattern(Search *search, const char *pattern, GError **error)
 {
     const TvContext *context = search->context;
@@ -233,17 +243,17 @@ static bool add_pattern(Search *search, const char *pattern, GError **error)
                        PARTS_MAX);
     const unsigned before = search->sources->len;
     return add_matches(search, context->root, parts, error) &&
-           (search->sources->len > before ||
-            tv_fail(error, TV_ERROR_NOT_FOUND, "%.200s is not in %s%s", pattern, context->root,
-                    context->rules->len ? ", or " IGNORE_FILE " leaves it out" : ""));
+           (search->sources->len > before || has_wildcard(pattern) ||
+            not_found(context, pattern, error));
 }
 
 GPtrArray *tv_context_find(const TvContext *context, char *const *patterns, GError **error)
 {
     g_autoptr(GPtrArray) sources = g_ptr_array_new_with_free_func(source_free);
     Search search = {context, sources};
-    for (; *patterns; patterns++)
-        if (!add_pattern(&search, *patterns, error))
+    for (char *const *pattern = patterns; *pattern; pattern++)
+        if (!add_pattern(&search, *pattern, error))
             return NULL;
-    return g_steal_pointer(&sources);
+    return sources->len > 0 || not_found(context, *patterns, error) ? g_steal_pointer(&sources)
+                                                                    : NULL;
 }

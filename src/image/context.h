@@ -13,7 +13,8 @@ typedef struct {
     bool is_folder;
 } TvSource;
 
-/* The TvSource of all that COPY's patterns match. Each must match something, within the folder. */
+/* The TvSource of all that COPY's patterns match within the folder, which is one at least. Only a
+ * pattern with a wildcard may match nothing. */
 GPtrArray *tv_context_find(const TvContext *context, char *const *patterns, GError **error);
 
 /* `path` is a source's, or lies below one. A folder stays while something in it could. */

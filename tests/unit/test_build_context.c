@@ -3,13 +3,13 @@
 
 #include "image/context.h"
 
-/* The names of the sources, or the error's message. */
-static char *find(const char *pattern)
+/* The names of the sources, or the error's message. A space parts the patterns. */
+static char *find(const char *text)
 {
+    g_auto(GStrv) patterns = g_strsplit(text, " ", -1);
     g_autoptr(GError) error = NULL;
     g_autoptr(TvContext) context = tv_context_open("app", &error);
-    g_autoptr(GPtrArray) sources =
-        context ? tv_context_find(context, (char *[]){(char *)pattern, NULL}, &error) : NULL;
+    g_autoptr(GPtrArray) sources = context ? tv_context_find(context, patterns, &error) : NULL;
     if (!sources)
         return g_strdup(error->message);
     GString *names = g_string_new(NULL);
@@ -35,6 +35,8 @@ static void matches_names_and_wildcards(G_GNUC_UNUSED void **state)
     assert_owned_equal(find("./src/"), "src/");
     assert_owned_equal(find("[id].js"), "[id].js");
     assert_not_found("*.h", "*.h is not in ");
+    assert_owned_equal(find("a.c yarn.lock*"), "a.c");
+    assert_not_found("a.c yarn.lock", "yarn.lock is not in ");
 }
 
 static void takes_nothing_from_outside_the_folder(G_GNUC_UNUSED void **state)
