@@ -5,7 +5,9 @@
 
 #define TV_ARCH_QEMU "qemu-system-x86_64"
 #define TV_ARCH_LIBRARIES "/usr/lib/x86_64-linux-gnu"
-#define TV_ARCH_MACHINE "microvm,rtc=on,pcie=off,usb=off,x-option-roms=off"
+
+/* The default firmware may be SeaBIOS, which cannot start a kernel without option ROMs. */
+#define TV_ARCH_MACHINE "microvm,firmware=qboot.rom,rtc=on,pcie=off,usb=off,x-option-roms=off"
 
 /* Whether the text of /proc/cpuinfo shows hardware virtualisation. */
 bool tv_arch_can_virtualise(const char *cpuinfo);
