@@ -85,7 +85,8 @@ bool tv_sandbox_run(TvSandbox *sandbox, const TvRequester *by, TvVm *vm, TvTempl
 {
     const bool resumed = sandbox->expires_at != 0;
     take_vm(sandbox, by, vm, template);
-    if (!tv_mounts_attach(vm, sandbox->mounted->mounts, sandbox->makeup->user, sandbox->has_base,
+    if (!tv_mounts_spare_workspace(sandbox->mounted->mounts, sandbox->makeup->grant, error) ||
+        !tv_mounts_attach(vm, sandbox->mounted->mounts, sandbox->makeup->user, sandbox->has_base,
                           by, &sandbox->mounts, error))
         return false;
     tv_sandbox_set_state(sandbox, TV_STATE_RUNNING);

@@ -19,14 +19,17 @@ bool tv_mounts_check_grant(const TvGrant *grant, GError **error)
         if (!tv_mount_check_out_of_reach(((const TvCopy *)grant->copies->pdata[i])->host,
                                          grant->mounts, error))
             return false;
-    if (!grant->workspace)
-        return true;
-    for (guint i = 0; i < grant->mounts->len; i++)
-        if (g_str_equal(((const TvMount *)grant->mounts->pdata[i])->guest, TV_WORKSPACE_PATH))
+    return !grant->workspace || tv_mount_check_out_of_reach(grant->workspace, grant->mounts, error);
+}
+
+bool tv_mounts_spare_workspace(const GPtrArray *mounts, const TvGrant *grant, GError **error)
+{
+    for (guint i = 0; grant->workspace && i < mounts->len; i++)
+        if (g_str_equal(((const TvMount *)mounts->pdata[i])->guest, TV_WORKSPACE_PATH))
             return tv_fail(error, TV_ERROR_INVALID,
                            "the workspace and a mount both want " TV_WORKSPACE_PATH
-                           "; give the mount another path, or leave out one of them");
-    return tv_mount_check_out_of_reach(grant->workspace, grant->mounts, error);
+                           "; give the mount another path, or leave it out");
+    return true;
 }
 
 static bool unmount_unwanted(TvVm *vm, const GPtrArray *wanted, GError **error)

@@ -9,6 +9,9 @@ typedef struct TvMounts TvMounts;
 /* Refuses a workspace or a copy that does not go with the grant's mounts. */
 bool tv_mounts_check_grant(const TvGrant *grant, GError **error);
 
+/* Refuses a mount over the grant's workspace, whose files apply would then take for deleted. */
+bool tv_mounts_spare_workspace(const GPtrArray *mounts, const TvGrant *grant, GError **error);
+
 /* Mounts each TvMount of `wanted`, for `user`. A `restored` guest may still hold the mounts of the
  * VM that it was saved from, wanted or not. Leaves *mounts NULL when there are none. */
 bool tv_mounts_attach(TvVm *vm, const GPtrArray *wanted, const char *user, bool restored,

@@ -139,9 +139,11 @@ test('a mount inside the workspace is neither filled nor compared', async () => 
   const sandbox = await handleFrom(['create', '--workspace', 'site', '--mount', './live:/workspace/data:rw']);
   assert.equal(await inGuest(sandbox, 'touch data/new page; ls data'), 'new\nreal\n');
   assert.equal(await changesOf(sandbox), 'A\tpage\n');
+  const snapshot = (await home.ok(['snapshot', sandbox])).trim();
   await home.ok(['rm', sandbox]);
 
-  await assertEnds(['create', '--workspace', 'site', '--mount', './live:/workspace:rw'], 125, /both want/);
+  for (const origin of [['--workspace', 'site'], ['--from', snapshot]])
+    await assertEnds(['create', ...origin, '--mount', './live:/workspace:rw'], 125, /both want/);
   assert.equal(await onHost('ls live'), 'new\nreal\n');
 });
 
