@@ -5,6 +5,7 @@
 
 #include <sqlite3.h>
 
+#define FILE_NAME "state.db"
 #define FORMAT 1
 #define SCHEMA                                                                                     \
     "BEGIN; CREATE TABLE records (kind TEXT, key TEXT, body TEXT NOT NULL, UNIQUE (kind, key));"   \
@@ -63,7 +64,7 @@ TvStore *tv_store_open(const char *state, GError **error)
 {
     TvStore *store = g_new0(TvStore, 1);
     g_mutex_init(&store->lock);
-    store->path = g_build_filename(state, "state.db", NULL);
+    store->path = g_build_filename(state, FILE_NAME, NULL);
     const bool opened = sqlite3_open(store->path, &store->database) == SQLITE_OK &&
                         sqlite3_busy_timeout(store->database, BUSY_PATIENCE_MS) == SQLITE_OK;
     if (opened ? migrate(store, error) : fail(store, error))
@@ -78,6 +79,22 @@ void tv_store_close(TvStore *store)
     g_mutex_clear(&store->lock);
     g_free(store->path);
     g_free(store);
+}
+
+bool tv_store_exists(const char *state)
+{
+    g_autofree char *path = g_build_filename(state, FILE_NAME, NULL);
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_size > 0;
+}
+
+bool tv_store_check_in_place(TvStore *store, GError **error)
+{
+    TV_LOCKED(&store->lock);
+    int moved = 0;
+    sqlite3_file_control(store->database, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return !moved || tv_fail(error, TV_ERROR_DAMAGED,
+                             "%s was deleted or replaced while in use; put it back", store->path);
 }
 
 bool tv_store_put(TvStore *store, const char *kind, const char *key, const json_t *record,

@@ -14,6 +14,12 @@ typedef enum {
 TvStore *tv_store_open(const char *state, GError **error);
 void tv_store_close(TvStore *store);
 
+/* False when opening would make a new one. */
+bool tv_store_exists(const char *state);
+
+/* Fails once the file has been deleted or replaced, since what is put then is lost. */
+bool tv_store_check_in_place(TvStore *store, GError **error);
+
 /* Adds or replaces the record, or removes it when `record` is NULL. */
 bool tv_store_put(TvStore *store, const char *kind, const char *key, const json_t *record,
                   TvDurability durability, GError **error);

@@ -35,7 +35,7 @@ struct TvSandbox {
     char *reason; /* for its end, as a clause */
     int64_t created_at, expires_at, ended_at;
     TvIsolation isolation;
-    TvDigest template_digest;
+    TvDigest template_digest; /* of the base that it was last saved on, or restored from */
     int64_t paused_bytes;
     bool claimed;
     bool tended; /* the keeper has it in hand */
@@ -45,12 +45,12 @@ struct TvSandbox {
     /* Read under the lock or the claim, and changed under both: */
     TvVm *vm;
     TvGrant *mounted; /* today's grant, whose mounts that VM was given */
+    bool has_base;
 
     /* Under the claim: */
     TvTemplate *template;
     TvMounts *mounts;
     bool dozing; /* its CPUs are stopped */
-    bool has_base;
     int64_t looked_at, cpu_us;
 };
 
@@ -179,6 +179,9 @@ bool tv_storage_reserve(TvSandboxes *all, int64_t bytes, GError **error);
 
 /* Removes the bases that nothing needs. */
 void tv_storage_sweep_bases(TvSandboxes *all);
+
+/* Refuses a state that has saves but no database, since a sweep would remove them all. */
+bool tv_storage_check_recorded(const char *state, GError **error);
 
 /* Removes what a crash left: drafts, and folders that have no record. */
 void tv_storage_sweep_all(TvSandboxes *all);

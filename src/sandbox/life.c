@@ -70,7 +70,6 @@ static void take_vm(TvSandbox *sandbox, const TvRequester *by, TvVm *vm, TvTempl
     TV_LOCKED(&sandbox->all->lock);
     sandbox->vm = tv_vm_ref(vm);
     sandbox->template = tv_template_ref(template);
-    sandbox->template_digest = template->digest;
     sandbox->isolation = template->isolation;
     g_clear_pointer(&sandbox->mounted, tv_grant_free);
     sandbox->mounted = tv_grant_merge(by->config->sandbox, sandbox->makeup->flags);
@@ -170,6 +169,17 @@ void tv_sandbox_doom(TvSandbox *sandbox, TvState end, const char *reason)
         tv_vm_kill(sandbox->vm);
 }
 
+/* Only under the claim, since a save that an end has overtaken may still finish. Returns whether
+ * it had a base. */
+static bool give_up_storage(TvSandbox *sandbox)
+{
+    TV_LOCKED(&sandbox->all->lock);
+    const bool had_base = sandbox->has_base;
+    sandbox->has_base = false;
+    sandbox->paused_bytes = 0;
+    return had_base;
+}
+
 void tv_sandbox_end(TvSandbox *sandbox, TvState end, const char *reason)
 {
     TvSandboxes *all = sandbox->all;
@@ -184,9 +194,8 @@ void tv_sandbox_end(TvSandbox *sandbox, TvState end, const char *reason)
     g_autoptr(GError) error = NULL;
     if (!tv_sandbox_record(sandbox, TV_OUTLIVE_DAEMON, &error))
         g_message("cannot record the end of %s: %s", sandbox->handle.text, error->message);
-    if (sandbox->has_base)
+    if (give_up_storage(sandbox))
         tv_storage_sweep_bases(all);
-    sandbox->has_base = false;
 
     TV_LOCKED(&all->lock);
     if (end == TV_STATE_DESTROYED)

@@ -17,9 +17,12 @@ bool tv_sandbox_doze(TvSandbox *sandbox, GError **error)
 
 void tv_sandbox_rouse(TvSandbox *sandbox)
 {
-    if (sandbox->dozing)
-        tv_vm_thaw(sandbox->vm);
+    if (!sandbox->dozing)
+        return;
+    tv_vm_thaw(sandbox->vm);
     sandbox->dozing = false;
+    TV_LOCKED(&sandbox->all->lock);
+    sandbox->next_look = tv_clock_ms() + TV_DOZE_AFTER_MS;
 }
 
 static void set_paused_bytes(TvSandbox *sandbox, int64_t bytes)
@@ -74,7 +77,6 @@ bool tv_sandbox_pause(TvSandbox *sandbox, GError **error)
 static bool resume(TvSandbox *sandbox, const TvRequester *by, GError **error)
 {
     g_autofree char *folder = paused_folder(sandbox);
-    const TvBase base = tv_sandbox_base(sandbox);
     if (tv_sandbox_readmit(sandbox, by, error) && tv_saved_verify(folder, error) &&
         tv_saved_restore(sandbox, by, folder, NULL, error)) {
         tv_path_remove(folder);
@@ -82,7 +84,6 @@ static bool resume(TvSandbox *sandbox, const TvRequester *by, GError **error)
         return true;
     }
     tv_sandbox_drop_vm(sandbox);
-    tv_sandbox_set_base(sandbox, &base);
     tv_sandbox_set_state(sandbox, TV_STATE_PAUSED);
     g_prefix_error(error, "cannot resume sandbox %s: ", sandbox->handle.text);
     return false;

@@ -58,8 +58,8 @@ TvSandboxes *tv_sandboxes_open(const char *state, GError **error)
     all->sandboxes =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)tv_sandbox_unref);
     all->snapshots = g_ptr_array_new_with_free_func(tv_snapshot_free);
-    if (!tv_folder_make(all->drafts, error) || !(all->store = tv_store_open(state, error)) ||
-        !tv_records_load(all, error)) {
+    if (!tv_storage_check_recorded(state, error) || !tv_folder_make(all->drafts, error) ||
+        !(all->store = tv_store_open(state, error)) || !tv_records_load(all, error)) {
         free_all(all);
         return NULL;
     }

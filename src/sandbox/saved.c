@@ -30,7 +30,9 @@ void tv_sandbox_set_base(TvSandbox *sandbox, const TvBase *base)
 TvDraft *tv_saved_write(TvSandbox *sandbox, GError **error)
 {
     TvSandboxes *all = sandbox->all;
-    const TvBase base = tv_sandbox_base(sandbox);
+    if (!tv_store_check_in_place(all->store, error))
+        return NULL;
+    const TvBase base = {sandbox->template->digest, sandbox->makeup->root};
     tv_sandbox_set_base(sandbox, &base);
     g_autoptr(TvDraft) draft = tv_draft_new(all->drafts, error);
     if (draft && tv_base_keep(all->state, &base, sandbox->template, error) &&

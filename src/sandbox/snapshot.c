@@ -192,6 +192,12 @@ TvSandbox *tv_snapshot_restore(TvSandboxes *all, const TvRequester *by, const ch
     return sandbox;
 }
 
+static bool check_wanted(const TvRequester *by, GError **error)
+{
+    return tv_wait_check(&(TvWait){.cancel_fd = by->cancel_fd}) == TV_FLOW_OK ||
+           tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+}
+
 GPtrArray *tv_sandbox_fork(TvSandbox *sandbox, const TvRequester *by, int64_t count, GError **error)
 {
     g_autoptr(TvClaim) claim = tv_sandbox_claim(sandbox);
@@ -206,12 +212,13 @@ GPtrArray *tv_sandbox_fork(TvSandbox *sandbox, const TvRequester *by, int64_t co
     while (copies->len < count) {
         TvSandbox *copy =
             start_copy(sandbox->all, by, sandbox->makeup, &base, draft, template, error);
-        if (!copy) {
+        if (copy)
+            g_ptr_array_add(copies, copy);
+        if (!copy || !check_wanted(by, error)) {
             for (guint i = 0; i < copies->len; i++)
                 tv_sandbox_destroy(copies->pdata[i]);
             return NULL;
         }
-        g_ptr_array_add(copies, copy);
     }
     return g_steal_pointer(&copies);
 }

@@ -37,9 +37,8 @@ static GHashTable *names_in_use(TvSandboxes *all)
     g_hash_table_iter_init(&iterator, all->sandboxes);
     for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
         TvSandbox *sandbox = value;
-        if (tv_state_is_end(sandbox->state))
-            continue;
-        g_hash_table_add(names, sandbox->handle.text);
+        if (!tv_state_is_end(sandbox->state))
+            g_hash_table_add(names, sandbox->handle.text);
         if (sandbox->has_base) {
             g_hash_table_add(names, sandbox->template_digest.hex);
             g_hash_table_add(names, sandbox->makeup->root.hex);
@@ -62,6 +61,24 @@ void tv_storage_sweep_bases(TvSandboxes *all)
     g_autoptr(GHashTable) needed = names_in_use(all);
     if (bin)
         tv_bases_sweep(all->state, needed, bin);
+}
+
+static bool is_empty(const char *state, const char *name)
+{
+    g_autofree char *path = g_build_filename(state, name, NULL);
+    g_auto(GStrv) names = tv_folder_list(path);
+    return !*names;
+}
+
+bool tv_storage_check_recorded(const char *state, GError **error)
+{
+    return tv_store_exists(state) ||
+           (is_empty(state, TV_SANDBOXES_FOLDER) && is_empty(state, TV_SNAPSHOTS_FOLDER)) ||
+           tv_fail(error, TV_ERROR_DAMAGED,
+                   "%s/state.db is missing or empty; restore it from a backup, or give up what is "
+                   "saved by deleting the folders " TV_SANDBOXES_FOLDER " and " TV_SNAPSHOTS_FOLDER
+                   " beside it",
+                   state);
 }
 
 static void sweep_folder(const char *state, const char *name, GHashTable *needed)

@@ -10,8 +10,8 @@
 
 #define TV_SAVED_DEVICES_MAX ((size_t)4 * 1024 * 1024)
 
-/* Flushes the guest's disk, drains the channel and stops the CPUs. Open streams only wait. One
- * thread at a time may freeze a VM, and a VM that cannot be stopped is killed. */
+/* Has the guest flush its disk if it can, drains the channel and stops the CPUs. Open streams only
+ * wait. One thread at a time may freeze a VM, and a VM that cannot be stopped is killed. */
 bool tv_vm_freeze(TvVm *vm, GError **error);
 
 /* Saves a frozen VM. Of a restored one's memory, it keeps what differs from its template. */

@@ -6,9 +6,11 @@
 #include "vm/qmp.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #define CONSOLE_MAX ((size_t)64 * 1024)
 #define EXIT_PATIENCE_MS 2000
+#define LOAD_PATIENCE_S 60
 #define LAST_WORDS_MAX 400
 
 static GMutex census_lock;
@@ -119,7 +121,9 @@ static bool load(TvVm *vm, const TvVmPlan *plan, int incoming, GError **error)
     }
     gsize size = 0;
     const void *devices = g_bytes_get_data(plan->devices, &size);
-    return (tv_file_write(incoming, devices, size) ||
+    setsockopt(incoming, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = LOAD_PATIENCE_S},
+               sizeof(struct timeval));
+    return (send(incoming, devices, size, MSG_NOSIGNAL) == (ssize_t)size ||
             tv_fail(error, TV_ERROR_ENDED, "QEMU did not take the saved state")) &&
            tv_qmp_await_event(vm->monitor, "RESUME", error);
 }

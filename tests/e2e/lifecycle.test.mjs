@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import net from 'node:net';
 import path from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -59,11 +60,14 @@ test('the CPUs of a sandbox with no process stop, and its clock is right afterwa
   const { pid } = home.descendants().find(({ name }) => name.startsWith('qemu'));
   const usage = () =>
     fs.readdirSync(`/proc/${pid}/task`).map((task) => fs.readFileSync(`/proc/${pid}/task/${task}/schedstat`, 'utf8')).join();
-  await until('QEMU does not run at all', async () => {
+  const isStill = async () => {
     const before = usage();
     await sleep(3000);
     return usage() === before;
-  });
+  };
+  await until('QEMU does not run at all', isStill);
+  await home.ok(['snapshot', sandbox]);
+  await until('it has stopped again', isStill);
   const earliest = Date.now() - 1000;
   assert.ok(Number(await shell(sandbox, 'date +%s%3N')) >= earliest);
 });
@@ -138,6 +142,35 @@ test('a sandbox with several CPUs forks and resumes', async () => {
   await home.ok(['pause', child]);
   assert.equal(await shell(child, `nproc; taskset -c 2 echo last; ${counter.next}`), '3\nlast\n1');
   await home.ok(['rm', parent, child]);
+});
+
+test('a fork that is interrupted leaves no copy', async () => {
+  const { home, ok, create } = shared;
+  const count = async () => JSON.parse(await ok(['ls', '--json'])).length;
+  const parent = await create();
+  const before = await count();
+  const call = home.spawn(['fork', '-n', '32', parent]);
+  await until('a copy has started', async () => (await count()) > before);
+  call.kill('SIGINT');
+  await until('the copies are gone', async () => (await count()) === before, { interval: 250 });
+  await ok(['rm', parent]);
+});
+
+test('a sandbox that has no room for another call still pauses', async (t) => {
+  const { home, ok, create, shell } = drive(freshHome({ t, config: 'pool: 0\n' }));
+  const sandbox = await create();
+  const listen = 'import socket, time; s = [socket.create_server(("", p), backlog=256) for p in (81, 82, 83)]';
+  await shell(sandbox, `${counter.start}; (python3 -Sc '${listen}; print(flush=True); time.sleep(600)' &) | head -1`);
+  const addresses = await Promise.all(['81', '82', '83'].map((port) => ok(['port', sandbox, port])));
+  await until('connections have taken every stream', async () => {
+    for (let i = 0; i < 300; i++) {
+      const peer = net.connect(Number(addresses[i % 3].split(':')[1]), '127.0.0.1').on('error', () => {});
+      t.after(() => peer.destroy());
+    }
+    return /too many calls/.test((await home.run(['exec', sandbox, '--', 'true'])).stderr);
+  }, { interval: 1000 });
+  await home.stop();
+  assert.equal(await shell(sandbox, counter.next), '1');
 });
 
 test('the lifetime of a paused sandbox runs on, and its files go with it', async () => {

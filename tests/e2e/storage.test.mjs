@@ -127,6 +127,43 @@ test('snapshots and paused sandboxes need nothing of the cache', async (t) => {
   assert.ok(!fs.existsSync(empty));
 });
 
+test('a snapshot keeps its base although its sandbox ends while it is stored', async (t) => {
+  const { home, ok, create, shell } = drive(freshHome({ t, config: CONFIG }));
+  const client = await home.connectModern();
+  const sandbox = await create();
+  const other = await ok(['fork', sandbox]);
+  await shell(sandbox, `${counter.start}; yes | head -c 100M > data`);
+
+  const drafts = path.join(home.state, 'drafts');
+  const isWritten = (draft) => fs.statSync(path.join(drafts, draft, 'devices'), { throwIfNoEntry: false })?.size;
+  let done = false;
+  const taking = ok(['snapshot', sandbox]).finally(() => (done = true));
+  await until('the VM is saved', () => done || fs.readdirSync(drafts).some(isWritten), { interval: 2 });
+  // The end of the other one sweeps the bases.
+  await Promise.all([sandbox, other].map((one) => client.call('sandbox_destroy', { sandbox: one })));
+  assert.equal(await shell(await create('--from', await taking), counter.next), '1');
+});
+
+test('without its database, the state takes no save and loses none', async (t) => {
+  const { home, ok, create, shell, refused } = drive(freshHome({ t, config: CONFIG }));
+  const sandbox = await create();
+  await shell(sandbox, counter.start);
+  const [database, aside] = [path.join(home.state, 'state.db'), path.join(home.scratch, 'aside')];
+  fs.renameSync(database, aside);
+  await refused(['pause', sandbox], /state.db was deleted or replaced while in use/);
+  fs.renameSync(aside, database);
+  const snapshot = await ok(['snapshot', sandbox]);
+  await home.stop();
+
+  fs.renameSync(database, aside);
+  await refused(['ls'], /state.db is missing or empty; restore it/);
+  fs.writeFileSync(database, '');
+  await refused(['ls'], /state.db is missing or empty; restore it/);
+  fs.renameSync(aside, database);
+  assert.equal(await shell(sandbox, counter.next), '1');
+  assert.equal(await shell(await create('--from', snapshot), counter.next), '1');
+});
+
 for (const verb of ['snapshot', 'pause']) {
   test(`kill -9 during a ${verb} leaves all that was stored whole`, async (t) => {
     const { home, ok, create, shell, snapshots, stateOf } = drive(freshHome({ t, config: CONFIG }));
