@@ -111,7 +111,8 @@ static bool conclude_copy(TvJob *job, const TvTreeCopy *copy, bool copied)
 bool tv_serve_copy_in(TvJob *job)
 {
     TvUser user;
-    TvTreeTarget target = {.trusting = true};
+    TvTreeTarget target = {.trusting = true,
+                           .adopting = tv_message_says(job->request, "adopt", "1")};
     if (!tv_job_text(job, "path", &target.path) || !tv_job_text(job, "name", &target.name) ||
         !tv_user_of(job, &user))
         return false;

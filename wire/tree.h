@@ -36,6 +36,7 @@ typedef struct {
     bool trusting;
     uid_t uid; /* of what is made; -1 leaves it */
     gid_t gid;
+    bool adopting; /* a folder that is there already gets the owner, mode and time too */
 } TvTreeTarget;
 
 /* Writes nothing outside the target, whatever the sender says: each name is one component, opened

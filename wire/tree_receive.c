@@ -149,7 +149,8 @@ static bool receive_folder(const Node *node)
                         node->copy->path);
     if (fd < 0)
         return cannot_write(node->copy);
-    return receive_children(node, fd) && (!made || set_attributes(node, fd));
+    return receive_children(node, fd) &&
+           (!(made || node->target->adopting) || set_attributes(node, fd));
 }
 
 static bool receive_node(const Node *node)

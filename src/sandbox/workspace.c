@@ -37,6 +37,8 @@ static bool send_baseline(TvSandbox *sandbox, const TvRequester *by, const TvPac
 {
     TvMessage *request = tv_request_new("copy_in");
     tv_message_add(&request, "name", ".");
+    /* The image may have some of its folders already, as root's. */
+    tv_message_add_number(&request, "adopt", 1);
     tv_message_add(&request, "user", tv_sandbox_makeup(sandbox)->user);
     g_auto(TvErrand) errand = {0};
     if (!begin(&errand, sandbox, by, request, error))

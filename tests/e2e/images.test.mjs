@@ -275,6 +275,7 @@ test('builds from a Dockerfile, and keeps all that its commands did', async () =
     COPY --chown=app:extra tool /opt/tools/
     RUN echo "built as $(id -u) in $PWD"; seq 100000 >numbers; ln numbers also; ln -s /no/where link; \
         chmod 4750 numbers; chown 5:6 a.txt; mkfifo pipe; echo x >café; echo kept >/run/kept; sleep 300 &
+    RUN mkdir -p /workspace/src
     RUN ["sh", "-ec", "cd /tree; rm late; rm -r opaque; mkdir opaque; mv real moved"]
     USER app
     WORKDIR work
@@ -313,6 +314,10 @@ test('builds from a Dockerfile, and keeps all that its commands did', async () =
     `early link moved moved/${LONG} one opaque two`,
     'long',
   ]);
+
+  // The image has these folders as root's, and a workspace takes them over.
+  const flags = ['--image', 'built', '--workspace', writeFolder('project', { 'src/a': '' })];
+  await home.ok(['run', ...flags, '--', 'sh', '-ec', 'cat src/a; : >new; : >src/new']);
   await home.ok(['image', 'rm', 'built']);
 });
 
