@@ -3,7 +3,8 @@ import { execFileSync } from 'node:child_process';
 import { randomFillSync } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { MIB, Rig, mebibytesOf, ratio, round, settle, sideBySide, timed, withBareVm } from './rig.mjs';
+import { MIB, Rig, mebibytesOf, ratio, round, settle, sideBySide, timed } from './rig.mjs';
+import { withBareVm, withPlainClient } from './rig.mjs';
 
 /** @typedef {import('./rig.mjs').Figure} Figure */
 
@@ -28,19 +29,37 @@ export function start() {
   );
 }
 
+/**
+ * @param {string} what
+ * @param {number} ours
+ * @param {number} baseline
+ * @param {number} [most]
+ * @returns {Figure}
+ */
+function excess(what, ours, baseline, most) {
+  return { ...ratio(what, ours, baseline, most), value: ours - baseline, unit: 'ms' };
+}
+
 /** @returns {Promise<Figure[]>} */
 export function exec() {
   return Rig.with('pool: 0', (rig) =>
-    withBareVm(async (job) => {
-      const sandbox = await rig.create();
-      const { mcp, bare } = await sideBySide(501, {
-        mcp: () => timed(() => rig.call('exec', { sandbox, argv: ['true'] })),
-        bare: () => job('exec'),
-      });
-      const detail = `${round(mcp)} ms against ${round(bare)} ms`;
-      const what = 'What an MCP `exec` adds to the same sent straight to the agent';
-      return [{ what, detail, value: mcp - bare, unit: 'ms', most: 2 }];
-    }),
+    withBareVm((job) =>
+      withPlainClient(rig, async (call) => {
+        const args = { sandbox: await rig.create(), argv: ['true'] };
+        // Each follows a call to another VM, so that none finds the CPU's caches warmer.
+        /** @param {() => Promise<unknown>} work */
+        const afterBare = (work) => () => job('exec').then(() => timed(work));
+        const { plain, official, bare } = await sideBySide(301, {
+          plain: afterBare(() => call('exec', args)),
+          official: afterBare(() => rig.call('exec', args)),
+          bare: () => job('exec'),
+        });
+        return [
+          excess('What an MCP `exec` adds to the same sent straight to the agent', plain, bare, 2),
+          excess("The same with the official client's own time", official, bare),
+        ];
+      }),
+    ),
   );
 }
 

@@ -177,23 +177,54 @@ export function settle() {
 }
 
 /**
+ * Talks to a program that answers each line with one.
+ * @template Result
+ * @param {string[]} argv
+ * @param {NodeJS.ProcessEnv} env
+ * @param {(ask: (line: string) => Promise<string>) => Promise<Result>} use
+ */
+async function converse([program = '', ...args], env, use) {
+  const child = spawn(program, args, { env, stdio: ['pipe', 'pipe', 'inherit'] });
+  const replies = readline.createInterface(child.stdout)[Symbol.asyncIterator]();
+  try {
+    return await use(async (line) => {
+      child.stdin.write(`${line}\n`);
+      const reply = await replies.next();
+      if (reply.done) throw new Error(`${program} ended at ${line}`);
+      return reply.value;
+    });
+  } finally {
+    child.stdin.end();
+  }
+}
+
+/**
  * Runs jobs on the VM of bare.c.
  * @template Result
  * @param {(job: (name: string) => Promise<number>) => Promise<Result>} use
  */
-export async function withBareVm(use) {
-  const bare = spawn(process.env.TOOLVM_BENCH ?? 'toolvm-bench', {
-    stdio: ['pipe', 'pipe', 'inherit'],
-  });
-  const replies = readline.createInterface(bare.stdout)[Symbol.asyncIterator]();
-  try {
-    return await use(async (name) => {
-      bare.stdin.write(`${name}\n`);
-      const reply = await replies.next();
-      if (reply.done) throw new Error(`the bare VM failed at ${name}`);
-      return Number(reply.value) / 1000;
-    });
-  } finally {
-    bare.stdin.end();
-  }
+export function withBareVm(use) {
+  return converse([process.env.TOOLVM_BENCH ?? 'toolvm-bench'], process.env, (ask) =>
+    use(async (name) => Number(await ask(name)) / 1000),
+  );
+}
+
+/**
+ * Calls tools by writing the lines itself, so that no client library is timed.
+ * @template Result
+ * @param {Rig} rig
+ * @param {(call: (name: string, args: object) => Promise<void>) => Promise<Result>} use
+ */
+export function withPlainClient(rig, use) {
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+    'io.modelcontextprotocol/clientCapabilities': {},
+  };
+  return converse([TOOLVM, 'mcp'], rig.env, (ask) =>
+    use(async (name, args) => {
+      const params = { name, arguments: args, _meta };
+      const reply = await ask(JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params }));
+      if (!reply.includes('"structuredContent"')) throw new Error(`${name} failed: ${reply}`);
+    }),
+  );
 }

@@ -17,10 +17,12 @@
 
 static char *field(const char *cpuinfo, const char *name)
 {
-    g_autofree char *pattern = g_strdup_printf("^%s\\s*:(.*)$", name);
-    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    return g_regex_match(regex, cpuinfo, 0, &match) ? g_match_info_fetch(match, 1) : g_strdup("");
+    for (const char *at = strstr(cpuinfo, name); at; at = strstr(at + 1, name)) {
+        const char *colon = at + strlen(name) + strspn(at + strlen(name), " \t");
+        if ((at == cpuinfo || at[-1] == '\n') && *colon == ':')
+            return g_strndup(colon + 1, strcspn(colon + 1, "\n"));
+    }
+    return g_strdup("");
 }
 
 bool tv_arch_can_virtualise(const char *cpuinfo)
