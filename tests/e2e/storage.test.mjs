@@ -132,6 +132,7 @@ test('a snapshot keeps its base although its sandbox ends while it is stored', a
   const client = await home.connectModern();
   const sandbox = await create();
   const other = await ok(['fork', sandbox]);
+  await ok(['pause', other]);
   await shell(sandbox, `${counter.start}; yes | head -c 100M > data`);
 
   const drafts = path.join(home.state, 'drafts');
