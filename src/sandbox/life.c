@@ -151,6 +151,7 @@ void tv_sandbox_drop_vm(TvSandbox *sandbox)
     if (sandbox->kind == TV_SANDBOX_LASTING)
         tv_vm_await_fate(vm);
     g_clear_pointer(&sandbox->mounts, tv_mounts_free);
+    tv_pool_shed(sandbox->all->pool, sandbox->template);
     g_clear_pointer(&sandbox->template, tv_template_unref);
     sandbox->dozing = false;
     sandbox->looked_at = 0;

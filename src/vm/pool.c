@@ -111,6 +111,16 @@ TvVm *tv_pool_take(TvPool *pool, TvTemplate *template, int64_t size, GError **er
     return tv_template_restore(template, pool->disk_folder, error);
 }
 
+void tv_pool_shed(TvPool *pool, TvTemplate *template)
+{
+    if (!tv_template_shed(template))
+        return;
+    TV_LOCKED(&pool->lock);
+    if (template == pool->template)
+        shrink(pool, 0);
+    g_cond_signal(&pool->changed);
+}
+
 int64_t tv_pool_count(TvPool *pool)
 {
     TV_LOCKED(&pool->lock);

@@ -12,4 +12,8 @@ void tv_pool_free(TvPool *pool);
 TvVm *tv_pool_take(TvPool *pool, TvTemplate *template, int64_t size, GError **error);
 
 /* How many are ready. */
+/* After the end of one of this template's VMs: frees the memory that it made the template take, by
+ * replacing the waiting VMs that share it. */
+void tv_pool_shed(TvPool *pool, TvTemplate *template);
+
 int64_t tv_pool_count(TvPool *pool);

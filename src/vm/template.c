@@ -96,18 +96,33 @@ static bool load_memory(TvTemplate *template, GError **error)
         return false;
     if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return tv_fail_errno(error, "cannot seal a template's memory");
-    tv_close(&template->memory);
     template->fresh_memory_bytes = bytes_held(fd);
     template->memory = g_steal_fd(&fd);
     return true;
 }
 
+static void drop_grown_memory(TvTemplate *template)
+{
+    if (bytes_held(template->memory) < template->fresh_memory_bytes + GROWTH_MAX)
+        return;
+    tv_close(&template->memory);
+    template->has_shed = true;
+}
+
+bool tv_template_shed(TvTemplate *template)
+{
+    TV_LOCKED(&template->lock);
+    drop_grown_memory(template);
+    const bool has_shed = template->has_shed;
+    template->has_shed = false;
+    return has_shed;
+}
+
 bool tv_template_plan(TvTemplate *template, const char *disk_folder, TvVmPlan *plan, GError **error)
 {
     TV_LOCKED(&template->lock);
-    const bool usable = template->memory >= 0 &&
-                        bytes_held(template->memory) < template->fresh_memory_bytes + GROWTH_MAX;
-    if (!usable && !load_memory(template, error))
+    drop_grown_memory(template);
+    if (template->memory < 0 && !load_memory(template, error))
         return false;
     *plan = (TvVmPlan){
         .isolation = template->isolation,

@@ -29,6 +29,7 @@ typedef struct {
     GMutex lock;
     int memory; /* sealed; -1 until the first restore */
     int64_t fresh_memory_bytes;
+    bool has_shed;
 } TvTemplate;
 
 /* Boots a VM and saves it in the empty `folder`. It starts with a copy of `disk`, or with an empty
@@ -43,6 +44,10 @@ bool tv_template_plan(TvTemplate *template, const char *disk_folder, TvVmPlan *p
                       GError **error);
 
 TvVm *tv_template_restore(TvTemplate *template, const char *disk_folder, GError **error);
+
+/* Lets go of its memory if guests have made that grow. True if any was let go since the last call.
+ */
+bool tv_template_shed(TvTemplate *template);
 
 /* Changes when a VM that was saved with this isolation may no longer load here. */
 bool tv_template_engine(TvIsolation isolation, TvDigest *engine, GError **error);

@@ -173,6 +173,22 @@ test('a sandbox that has no room for another call still pauses', async (t) => {
   assert.equal(await shell(sandbox, counter.next), '1');
 });
 
+test('the memory that a sandbox used goes back to the host at its end', async (t) => {
+  const { home, ok, create, shell } = drive(freshHome({ t, config: 'pool: 1\n' }));
+  const folder = () => `/proc/${home.daemonPid()}/fd`;
+  const holdsMuch = () =>
+    fs.readdirSync(folder()).some((number) => {
+      const file = fs.statSync(path.join(folder(), number), { throwIfNoEntry: false });
+      return file?.nlink === 0 && file.blocks * 512 > 300 * 1024 * 1024;
+    });
+  const sandbox = await create();
+  await shell(sandbox, 'dd if=/dev/zero of=/dev/null bs=350M count=1');
+  assert.ok(holdsMuch());
+  await ok(['rm', sandbox]);
+  await until('it is freed', () => !holdsMuch(), { timeout: 30_000 });
+  assert.equal(await ok(['run', '--', 'echo', 'fine']), 'fine');
+});
+
 test('the lifetime of a paused sandbox runs on, and its files go with it', async () => {
   const { home, create, stateOf } = shared;
   const sandbox = await create('--ttl', '8s');
