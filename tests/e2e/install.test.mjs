@@ -70,6 +70,16 @@ test('an ordinary user runs code with an installed copy', async (t) => {
     assert.match(await home.refused(['ls'], { env }), /is another user's/);
   }
 
+  await t.test('the user can fork, pause and resume', async () => {
+    const toolvm = async (...args) => (await asUser([installed, ...args])).trim();
+    const parent = await toolvm('create');
+    await toolvm('exec', parent, '--', 'sh', '-c', 'echo kept > /dev/shm/note');
+    const child = await toolvm('fork', parent);
+    await toolvm('pause', child);
+    assert.equal(await toolvm('exec', child, '--', 'cat', '/dev/shm/note'), 'kept');
+    await toolvm('rm', parent, child);
+  });
+
   await t.test('the image has its user, who may sudo', async () => {
     const said = await inSandbox('id; pwd; stat -c %U:%G . /etc/shadow; sudo id -u 2>&1');
     assert.match(said, /^uid=1000\(user\) gid=1000\(user\).*\n\/home\/user\nuser:user\nroot:shadow\n0\n$/);
