@@ -80,14 +80,55 @@ function rewriteImports(source) {
 
 /** Gives the code `require` and `import`, as a file in the working folder would have them. */
 function provideModules() {
-  const file = `${process.cwd()}/code`;
-  const importer = new Module(file);
-  Reflect.get(importer, '_compile').call(importer, 'exports.load = (name, how) => import(name, how)', file);
-  Object.defineProperty(globalThis, '$toolvmImport', { value: importer.exports.load });
-  Object.assign(globalThis, { require: Module.createRequire(file) });
+  const file = () => `${process.cwd()}/code`;
+  /** @param {unknown[]} what */
+  function load(...what) {
+    const importer = new Module(file());
+    Reflect.get(importer, '_compile').call(importer, 'exports.load = (name, how) => import(name, how)', file());
+    return importer.exports.load(...what);
+  }
+  /** @type {unknown} */
+  let replacement;
+  Object.defineProperties(globalThis, {
+    $toolvmImport: { value: load },
+    require: {
+      configurable: true,
+      get: () => replacement ?? Module.createRequire(file()),
+      set: (value) => {
+        replacement = value;
+      },
+    },
+  });
+}
+
+/** A working folder in a mount goes stale at a pause, while its path leads to the new mount. */
+class WorkingFolder {
+  #path = process.cwd();
+
+  note() {
+    try {
+      this.#path = process.cwd();
+    } catch {
+      // It is stale already, or removed.
+    }
+  }
+
+  enterAgain() {
+    if (!isUsable('.')) process.chdir(isUsable(this.#path) ? this.#path : '/');
+  }
+}
+
+/** @param {string} folder */
+function isUsable(folder) {
+  try {
+    return fs.statSync(`${folder}/.`).isDirectory();
+  } catch {
+    return false;
+  }
 }
 
 class Evaluator {
+  #folder = new WorkingFolder();
   #session = new Session();
   #count = 0;
   #running = 0;
@@ -112,6 +153,7 @@ class Evaluator {
 
   /** @param {string} source */
   run(source) {
+    this.#folder.enterAgain();
     const number = (this.#running = ++this.#count);
     const request = {
       expression: `${rewriteImports(source)}\n//# sourceURL=code-${number}`,
@@ -138,6 +180,7 @@ class Evaluator {
   /** @param {Reply} reply */
   #finish(reply) {
     this.#running = 0;
+    this.#folder.note();
     send(reply);
   }
 
@@ -194,20 +237,26 @@ function serve(codePath) {
   });
 }
 
-/** @param {import('node:worker_threads').MessagePort} main @param {Int32Array} heard */
-function relayOrders(main, heard) {
+/** The session is brief, as Node would complain of it at exit. @param {Int32Array} heard */
+function stopMainThread(heard) {
   const session = new Session();
   session.connectToMainThread();
+  session.post('Runtime.terminateExecution');
+  Atomics.wait(heard, 0, 0, BUSY_AFTER_MS);
+  session.disconnect();
+}
+
+/** @param {import('node:worker_threads').MessagePort} main @param {Int32Array} heard */
+function relayOrders(main, heard) {
   // A worker that waited in a read would hold up process.exit(), but the replies need a link that blocks.
   const link = new Socket({ fd: LINK, writable: false });
   Reflect.get(link, '_handle').setBlocking(true);
   main.postMessage('ready');
   link.on('data', (orders) => {
-    for (const order of String(orders).trim().split('\n')) {
+    for (const order of String(orders).match(/run|stop/g) ?? []) {
       Atomics.store(heard, 0, 0);
       main.postMessage(order);
-      if (order === 'stop' && Atomics.wait(heard, 0, 0, BUSY_AFTER_MS) === 'timed-out')
-        session.post('Runtime.terminateExecution');
+      if (order === 'stop' && Atomics.wait(heard, 0, 0, BUSY_AFTER_MS) === 'timed-out') stopMainThread(heard);
     }
   });
 }

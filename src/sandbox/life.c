@@ -71,7 +71,6 @@ static void take_vm(TvSandbox *sandbox, const TvRequester *by, TvVm *vm, TvTempl
     TV_LOCKED(&sandbox->all->lock);
     sandbox->vm = tv_vm_ref(vm);
     sandbox->template = tv_template_ref(template);
-    sandbox->template_digest = template->digest;
     sandbox->isolation = template->isolation;
     g_clear_pointer(&sandbox->mounted, tv_grant_free);
     sandbox->mounted = tv_grant_merge(by->config->sandbox, sandbox->makeup->flags);
@@ -86,7 +85,8 @@ bool tv_sandbox_run(TvSandbox *sandbox, const TvRequester *by, TvVm *vm, TvTempl
 {
     const bool resumed = sandbox->expires_at != 0;
     take_vm(sandbox, by, vm, template);
-    if (!tv_mounts_attach(vm, sandbox->mounted->mounts, sandbox->makeup->user, sandbox->has_base,
+    if (!tv_mounts_spare_workspace(sandbox->mounted->mounts, sandbox->makeup->grant, error) ||
+        !tv_mounts_attach(vm, sandbox->mounted->mounts, sandbox->makeup->user, sandbox->has_base,
                           by, &sandbox->mounts, error) ||
         !tv_network_attach(sandbox->network, vm, by, error))
         return false;
@@ -157,6 +157,7 @@ void tv_sandbox_drop_vm(TvSandbox *sandbox)
     if (sandbox->kind == TV_SANDBOX_LASTING)
         tv_vm_await_fate(vm);
     g_clear_pointer(&sandbox->mounts, tv_mounts_free);
+    tv_pool_shed(sandbox->all->pool, sandbox->template);
     g_clear_pointer(&sandbox->template, tv_template_unref);
     sandbox->dozing = false;
     sandbox->looked_at = 0;
@@ -175,6 +176,17 @@ void tv_sandbox_doom(TvSandbox *sandbox, TvState end, const char *reason)
         tv_vm_kill(sandbox->vm);
 }
 
+/* Only under the claim, since a save that an end has overtaken may still finish. Returns whether
+ * it had a base. */
+static bool give_up_storage(TvSandbox *sandbox)
+{
+    TV_LOCKED(&sandbox->all->lock);
+    const bool had_base = sandbox->has_base;
+    sandbox->has_base = false;
+    sandbox->paused_bytes = 0;
+    return had_base;
+}
+
 void tv_sandbox_end(TvSandbox *sandbox, TvState end, const char *reason)
 {
     TvSandboxes *all = sandbox->all;
@@ -189,9 +201,8 @@ void tv_sandbox_end(TvSandbox *sandbox, TvState end, const char *reason)
     g_autoptr(GError) error = NULL;
     if (!tv_sandbox_record(sandbox, TV_OUTLIVE_DAEMON, &error))
         g_message("cannot record the end of %s: %s", sandbox->handle.text, error->message);
-    if (sandbox->has_base)
+    if (give_up_storage(sandbox))
         tv_storage_sweep_bases(all);
-    sandbox->has_base = false;
 
     TV_LOCKED(&all->lock);
     if (end == TV_STATE_DESTROYED)

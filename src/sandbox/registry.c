@@ -2,6 +2,7 @@
 #include "sandbox/internal.h"
 
 #include "base/text.h"
+#include "sandbox/workspace.h"
 
 static void clear_sandbox(void *data)
 {
@@ -61,8 +62,8 @@ TvSandboxes *tv_sandboxes_open(const char *state, GError **error)
     all->sandboxes =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)tv_sandbox_unref);
     all->snapshots = g_ptr_array_new_with_free_func(tv_snapshot_free);
-    if (!tv_folder_make(all->drafts, error) || !(all->store = tv_store_open(state, error)) ||
-        !tv_records_load(all, error)) {
+    if (!tv_storage_check_recorded(state, error) || !tv_folder_make(all->drafts, error) ||
+        !(all->store = tv_store_open(state, error)) || !tv_records_load(all, error)) {
         free_all(all);
         return NULL;
     }
@@ -120,6 +121,27 @@ static bool is_visible(const TvSandbox *sandbox, const TvRequester *by)
            sandbox->state != TV_STATE_DESTROYED && tv_makeup_belongs_to(sandbox->makeup, by);
 }
 
+static const GPtrArray *mounts_of(const TvSandbox *sandbox)
+{
+    return (sandbox->mounted ? sandbox->mounted : sandbox->makeup->grant)->mounts;
+}
+
+/* With no path of the host's, since a model reads it. */
+static void describe_folders(const TvSandbox *sandbox, json_t *description)
+{
+    if (sandbox->makeup->grant->workspace)
+        json_object_set_new(description, "workspace", json_string(TV_WORKSPACE_PATH));
+    const GPtrArray *mounts = mounts_of(sandbox);
+    if (mounts->len > 0)
+        json_object_set_new(description, "mounts", json_array());
+    for (guint i = 0; i < mounts->len; i++) {
+        const TvMount *mount = mounts->pdata[i];
+        json_array_append_new(json_object_get(description, "mounts"),
+                              json_pack("{ss sb}", "path", mount->guest, "writable",
+                                        mount->mode != TV_MOUNT_READ_ONLY));
+    }
+}
+
 static json_t *describe(const TvSandbox *sandbox)
 {
     const TvGrant *grant = sandbox->makeup->grant;
@@ -131,6 +153,7 @@ static json_t *describe(const TvSandbox *sandbox)
         "isolation", tv_isolation_name(sandbox->isolation), "memory_mb",
         (json_int_t)grant->limits.memory_mb, "cpus", (json_int_t)grant->limits.cpus, "disk_mb",
         (json_int_t)grant->limits.disk_mb, "created_at", created, "expires_at", expires);
+    describe_folders(sandbox, description);
     const TvAccess *access = sandbox->access;
     if (access && json_array_size(access->grant->allow))
         json_object_set_new(description, "allow", json_deep_copy(tv_access_rules(access)));
@@ -152,7 +175,8 @@ json_t *tv_sandboxes_list(TvSandboxes *all, const TvRequester *by, bool expired_
     TV_LOCKED(&all->lock);
     for (guint i = 0; i < sandboxes->len; i++) {
         const TvSandbox *sandbox = sandboxes->pdata[i];
-        if (is_visible(sandbox, by) && (expired_too || sandbox->state != TV_STATE_EXPIRED))
+        if (is_visible(sandbox, by) && tv_makeup_is_listed(sandbox->makeup, by) &&
+            (expired_too || sandbox->state != TV_STATE_EXPIRED))
             json_array_append_new(list, describe(sandbox));
     }
     return list;
@@ -164,9 +188,9 @@ char *tv_sandboxes_find_mounting(TvSandboxes *all, const char *source)
     TV_LOCKED(&all->lock);
     for (guint i = 0; i < sandboxes->len; i++) {
         const TvSandbox *sandbox = sandboxes->pdata[i];
-        const TvGrant *grant = sandbox->mounted ? sandbox->mounted : sandbox->makeup->grant;
-        for (guint j = 0; j < grant->mounts->len && !tv_state_is_end(sandbox->state); j++)
-            if (g_str_equal(((const TvMount *)grant->mounts->pdata[j])->source, source))
+        const GPtrArray *mounts = mounts_of(sandbox);
+        for (guint j = 0; j < mounts->len && !tv_state_is_end(sandbox->state); j++)
+            if (g_str_equal(((const TvMount *)mounts->pdata[j])->source, source))
                 return g_strdup(sandbox->handle.text);
     }
     return NULL;
@@ -179,7 +203,7 @@ TvSandbox *tv_sandbox_find(TvSandboxes *all, const TvRequester *by, const char *
     TvSandbox *sandbox = g_hash_table_lookup(all->sandboxes, handle);
     if (sandbox && is_visible(sandbox, by))
         return tv_sandbox_ref(sandbox);
-    g_autofree char *quoted = tv_text_printable(handle, 2 * TV_HANDLE_LENGTH);
+    g_autofree char *quoted = tv_text_printable(handle, (size_t)2 * TV_HANDLE_LENGTH);
     tv_set_error(error, TV_ERROR_NOT_FOUND,
                  "there is no sandbox %s; list the sandboxes, or create one", quoted);
     return NULL;

@@ -31,7 +31,9 @@ void tv_sandbox_set_base(TvSandbox *sandbox, const TvBase *base)
 TvDraft *tv_saved_write(TvSandbox *sandbox, GError **error)
 {
     TvSandboxes *all = sandbox->all;
-    const TvBase base = tv_sandbox_base(sandbox);
+    if (!tv_store_check_in_place(all->store, error))
+        return NULL;
+    const TvBase base = {sandbox->template->digest, sandbox->makeup->root};
     tv_sandbox_set_base(sandbox, &base);
     g_autoptr(TvDraft) draft = tv_draft_new(all->drafts, error);
     if (draft && tv_base_keep(all->state, &base, sandbox->template, error) &&
@@ -41,6 +43,22 @@ TvDraft *tv_saved_write(TvSandbox *sandbox, GError **error)
     return NULL;
 }
 
+static int open_part(const char *folder, const char *name, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return tv_file_open(path, O_RDONLY, error);
+}
+
+/* A disk's holes cost nothing. */
+static int64_t bytes_held(const char *folder, const char *name)
+{
+    g_autofd int fd = open_part(folder, name, NULL);
+    int64_t bytes = 0;
+    for (off_t start = 0, end = 0; tv_file_next_data(fd, &start, &end); start = end)
+        bytes += end - start;
+    return bytes;
+}
+
 int64_t tv_saved_seal(const char *folder, GError **error)
 {
     g_autoptr(json_t) manifest = json_object();
@@ -48,8 +66,7 @@ int64_t tv_saved_seal(const char *folder, GError **error)
     for (size_t i = 0; i < G_N_ELEMENTS(FILES); i++) {
         if (!tv_manifest_add_file(manifest, folder, FILES[i], error))
             return -1;
-        const json_t *entry = json_object_get(json_object_get(manifest, "files"), FILES[i]);
-        bytes += tv_json_integer(entry, "size", 0);
+        bytes += bytes_held(folder, FILES[i]);
     }
     /* Were this one lost unnoticed, a copy would get back what the sandbox had given up. */
     g_autofree char *past = g_build_filename(folder, PAST, NULL);
@@ -80,12 +97,6 @@ bool tv_saved_link_files(const char *from, const char *to, GError **error)
             return tv_fail_errno(error, "cannot link %s", source);
     }
     return true;
-}
-
-static int open_part(const char *folder, const char *name, GError **error)
-{
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    return tv_file_open(path, O_RDONLY, error);
 }
 
 static TvVm *restore_vm(const TvSandboxes *all, TvTemplate *template, const char *root_path,

@@ -5,14 +5,24 @@
 #include <x86intrin.h>
 
 #define COMMON_ARGUMENTS "console=ttyS0 reboot=t"
+
+/* An emulator translates code again at each new address, so random addresses would double the time
+ * of a small command. The rest spares it checks that guard a guest only against its own programs.
+ */
+#define EMULATED_ARGUMENTS                                                                         \
+    "tsc=reliable no_timer_check norandmaps mitigations=off init_on_alloc=0 "                      \
+    "hardened_usercopy=off randomize_kstack_offset=off preempt=none"
+
 #define CALIBRATION_US 100000
 
 static char *field(const char *cpuinfo, const char *name)
 {
-    g_autofree char *pattern = g_strdup_printf("^%s\\s*:(.*)$", name);
-    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    return g_regex_match(regex, cpuinfo, 0, &match) ? g_match_info_fetch(match, 1) : g_strdup("");
+    for (const char *at = strstr(cpuinfo, name); at; at = strstr(at + 1, name)) {
+        const char *colon = at + strlen(name) + strspn(at + strlen(name), " \t");
+        if ((at == cpuinfo || at[-1] == '\n') && *colon == ':')
+            return g_strndup(colon + 1, strcspn(colon + 1, "\n"));
+    }
+    return g_strdup("");
 }
 
 bool tv_arch_can_virtualise(const char *cpuinfo)
@@ -72,7 +82,5 @@ char *tv_arch_kernel_arguments(TvIsolation isolation)
     const Reading last = read_clocks();
     const double khz =
         (double)(last.ticks - first.ticks) * 1e6 / (last.nanoseconds - first.nanoseconds);
-    return g_strdup_printf(COMMON_ARGUMENTS " tsc_early_khz=%.0f tsc=reliable no_timer_check "
-                                            "mitigations=off init_on_alloc=0",
-                           khz);
+    return g_strdup_printf(COMMON_ARGUMENTS " " EMULATED_ARGUMENTS " tsc_early_khz=%.0f", khz);
 }

@@ -1,5 +1,6 @@
 // run_code, in each of its languages.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import { before, describe, test } from 'node:test';
 import { freshHome, until } from './harness.mjs';
 
@@ -8,7 +9,8 @@ let client;
 let sandbox;
 
 before(async () => {
-  client = await home.connectModern();
+  fs.writeFileSync(`${home.scratch}/shared.txt`, 'shared');
+  client = await home.connectModern(['--mount', `${home.scratch}:/shared`]);
   sandbox = (await client.call('sandbox_create')).structuredContent.sandbox;
 });
 
@@ -57,6 +59,7 @@ describe('Python', () => {
     assert.match((await python('1 +\n')).error.traceback, /line 1\n +1 \+\n.*SyntaxError/s);
     assert.equal((await python('input()')).error.name, 'EOFError');
     assert.equal((await python('raise SystemExit(3)')).error.name, 'SystemExit');
+    assert.equal((await python('raise SystemExit(0)')).error, null);
     assert.equal(await value('kept'), '7');
   });
 
@@ -133,7 +136,12 @@ describe('Python', () => {
     await home.ok(['exec', sandbox, '--', 'sh', '-c', `kill -9 ${pid}; until grep -q ') Z' /proc/${pid}/stat; do :; done`]);
     const after = await python('kept = 1\nkept');
     assert.deepEqual([after.result, after.variables_lost], ['1', true]);
-    assert.equal((await python('kept', { reset: true })).error.name, 'NameError');
+  });
+
+  test('reset forgets, and a file named like a standard module spoils no report', async () => {
+    await python('kept = 1\nopen("traceback.py", "w")');
+    assert.match((await python('kept', { reset: true })).error.traceback, /NameError: name 'kept'/);
+    await python('import os\nos.remove("traceback.py")');
   });
 });
 
@@ -156,6 +164,8 @@ describe('JavaScript', () => {
     assert.equal(await value('require("node:path").basename("/a/b")'), "'b'");
     assert.equal(await value('import one, { two as second } from "./helper.mjs";\none + second'), '3');
     assert.equal(await value('(await import("./helper.mjs")).two'), '2');
+    assert.equal(await value('process.chdir("/"); (await import("./home/user/helper.mjs")).two'), '2');
+    assert.equal(await value('require.resolve("./home/user/helper.mjs")'), "'/home/user/helper.mjs'");
     assert.equal(await value('`import a from "b"`'), `'import a from "b"'`);
   });
 
@@ -182,11 +192,9 @@ describe('JavaScript', () => {
     assert.equal(await value('await new Promise((go) => setTimeout(go, 1, kept))'), '8');
   });
 
-  test('a server goes on between calls, until the interpreter exits', async () => {
+  test('a server goes on between calls', async () => {
     await javascript('await new Promise((go) => require("node:net").createServer((peer) => peer.end("up")).listen(7000, go))');
     assert.equal(await home.ok(['exec', sandbox, '--', 'bash', '-c', 'cat </dev/tcp/127.0.0.1/7000']), 'up');
-    const exited = await javascript('process.exit(4)');
-    assert.deepEqual([exited.exit_code, exited.timed_out, exited.variables_lost], [4, false, true]);
   });
 });
 
@@ -207,15 +215,16 @@ describe('shell', () => {
     assert.equal(broken.exit_code, 2);
     assert.equal((await shell('echo "unclosed')).exit_code, 2);
     assert.equal((await shell('no-such-program')).exit_code, 127);
-    assert.equal((await shell('echo $kept')).stdout, '7\n');
+    await shell('unalias -a; exec >/dev/null 3>&-');
+    assert.equal((await shell('\ufeffif true; then\r\n  echo $kept\r\nfi\r\n')).stdout, '7\n');
   });
 
   test('a timeout interrupts a loop and a child, and runs nothing after them', async () => {
     await shell('kept=8');
     for (const code of ['while :; do :; done', 'sleep 600', 'while :; do sleep 600; done']) {
-      const outcome = await shell(`echo before; ${code}; echo after`, { timeout_s: 0.5 });
+      const outcome = await shell(`${code}; echo after`, { timeout_s: 0.5 });
       assertInterrupted(outcome);
-      assert.equal(outcome.stdout, 'before\n');
+      assert.equal(outcome.stdout, '');
     }
     assert.equal((await shell('echo $kept')).stdout, '8\n');
   });
@@ -228,12 +237,28 @@ describe('shell', () => {
   });
 });
 
-test('variables outlast a pause', async () => {
-  await run('python', 'kept = 11');
-  await run('shell', 'kept=12');
+test('an interrupt that meets the start or the end of the code confuses nothing', async () => {
+  for (const [language, show] of [['python', 'print(n)'], ['shell', 'echo $n']])
+    for (let n = 1; n <= 20; n++) {
+      await run(language, `n=${n}`);
+      await run(language, show, { timeout_s: n / 2000 + 0.001 });
+      assert.match((await run(language, show)).stdout, new RegExp(`${n}\\n$`));
+    }
+});
+
+test('variables, and a working folder in a mount, outlast a pause', async () => {
+  await run('python', 'import os\nos.chdir("/shared")\nkept = 11');
+  await run('javascript', 'process.chdir("/shared"); var again = 12');
+  await run('shell', 'cd /shared; kept=13');
   await home.ok(['pause', sandbox]);
-  assert.equal(await valueOf('python', 'kept'), '11');
-  assert.equal((await run('shell', 'echo $kept')).stdout, '12\n');
+  assert.equal(await valueOf('python', 'import colorsys\nopen("shared.txt").read() + str(kept)'), "'shared11'");
+  assert.equal(await valueOf('javascript', 'require("node:fs").readFileSync("shared.txt") + again'), "'shared12'");
+  assert.equal((await run('shell', 'cat shared.txt; echo $kept; cd')).stdout, 'shared13\n');
+});
+
+test('process.exit ends JavaScript at once', async () => {
+  const exited = await run('javascript', 'process.exit(4)');
+  assert.deepEqual([exited.exit_code, exited.stderr, exited.timed_out, exited.variables_lost], [4, '', false, true]);
 });
 
 test('an older client runs code with no sandbox, and none is left', async () => {
@@ -253,6 +278,14 @@ test('a call that cannot run says why', async () => {
   assert.match(await refusal({ language: 'python', code: '#'.repeat(512 * 1024 + 1) }), /code.*(512 KiB|524288)/);
   assert.match(await refusal({ language: 'python', code: '1\u00002' }), /NUL/);
   await home.ok(['exec', sandbox, '--', 'sudo', 'rm', '/usr/bin/node']);
-  assert.match(await refusal({ language: 'javascript', code: '1', reset: true }), /lacks that language/);
+  assert.match(await refusal({ language: 'javascript', code: '1' }), /lacks that language/);
   assert.equal(await valueOf('python', `${'#'.repeat(512 * 1024 - 2)}\n1`), '1');
+});
+
+test('without bash, sh is the shell', async () => {
+  await home.ok(['exec', '-u', 'root', sandbox, '--', 'rm', '/usr/bin/bash']);
+  assert.equal((await run('shell', 'kept=13; echo "[$BASH_VERSION]"', { reset: true })).stdout, '[]\n');
+  assert.equal((await run('shell', 'if then')).exit_code, 2);
+  assertInterrupted(await run('shell', 'while :; do :; done', { timeout_s: 0.3 }));
+  assert.equal((await run('shell', 'echo $kept')).stdout, '13\n');
 });
