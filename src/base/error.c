@@ -51,3 +51,8 @@ void tv_set_errno(GError **error, const char *format, ...)
         tv_set_error(error, TV_ERROR_HOST, "%s: %s", what, g_strerror(cause));
     errno = cause;
 }
+
+void tv_set_cancelled(GError **error)
+{
+    tv_set_error(error, TV_ERROR_CANCELLED, "the call was cancelled");
+}

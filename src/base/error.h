@@ -28,8 +28,10 @@ TvErrorCode tv_error_code_named(const char *name);
 
 void tv_set_error(GError **error, TvErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 void tv_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void tv_set_cancelled(GError **error);
 
-/* Both set the error and are false, so that a bool function can `return tv_fail(...)`.
+/* These set the error and are false, so that a bool function can `return tv_fail(...)`.
  * tv_fail_errno appends errno's text. */
 #define tv_fail(...) (tv_set_error(__VA_ARGS__), false)
 #define tv_fail_errno(...) (tv_set_errno(__VA_ARGS__), false)
+#define tv_fail_cancelled(error) (tv_set_cancelled(error), false)

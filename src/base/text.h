@@ -5,6 +5,9 @@
 
 #include <stdint.h>
 
+/* The byte order mark that some editors put at the start of UTF-8. */
+#define TV_BOM "\xef\xbb\xbf"
+
 /* Writes 2 * size digits and a NUL. */
 void tv_text_hex(const uint8_t *bytes, size_t size, char *out);
 

@@ -12,7 +12,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define COMPLAINT_MAX 500
 
 void tv_secret_value_free(TvSecretValue *value)
@@ -36,7 +35,7 @@ TvSecretValue *tv_secret_value_clean(const char *bytes, size_t size, GError **er
 {
     if (!check_text(bytes, size, error))
         return NULL;
-    const size_t mark = size >= 3 && memcmp(bytes, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    const size_t mark = size >= 3 && memcmp(bytes, TV_BOM, 3) == 0 ? 3 : 0;
     g_autoptr(TvSecretValue) value = size ? g_strndup(bytes + mark, size - mark) : g_strdup("");
     char *line_end = value + strcspn(value, "\r\n");
     if (!line_end[strspn(line_end, "\r\n")])

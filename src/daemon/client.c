@@ -73,7 +73,7 @@ static bool check(const TvClient *client, TvFlow flow, GError **error)
     if (flow == TV_FLOW_OK)
         return true;
     if (flow == TV_FLOW_CANCELLED)
-        return tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+        return tv_fail_cancelled(error);
     if (flow != TV_FLOW_CLOSED)
         return tv_fail(error, TV_ERROR_HOST,
                        "the daemon ended during the call, which may or may not have taken effect; "

@@ -55,7 +55,7 @@ static json_t *receive_body(TvStream *stream, GError **error)
     while (body->len <= TV_CALL_BYTES_MAX) {
         TV_AUTO_MESSAGE piece = NULL;
         if (tv_stream_receive(stream, TV_WAIT_FOREVER, &piece) != TV_FLOW_OK) {
-            tv_set_error(error, TV_ERROR_CANCELLED, "the call was cancelled");
+            tv_set_cancelled(error);
             return NULL;
         }
         if (piece->head.size == 0)

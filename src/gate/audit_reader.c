@@ -1,9 +1,8 @@
 /* Reads an audit log line by line. */
 #include "gate/audit_reader.h"
 
+#include "base/text.h"
 #include "gate/audit_record.h"
-
-#define BOM "\xef\xbb\xbf"
 
 struct TvAuditReader {
     int fd;
@@ -53,9 +52,10 @@ static TvAuditLine take(TvAuditReader *reader, size_t size, bool has_newline)
     TvAuditLine line = {reader->buffer + reader->start, size, ++reader->lines};
     reader->start += size + has_newline;
     reader->left -= (int64_t)size + 1;
-    if (line.number == 1 && size >= strlen(BOM) && memcmp(line.bytes, BOM, strlen(BOM)) == 0) {
-        line.bytes += strlen(BOM);
-        line.size -= strlen(BOM);
+    if (line.number == 1 && size >= strlen(TV_BOM) &&
+        memcmp(line.bytes, TV_BOM, strlen(TV_BOM)) == 0) {
+        line.bytes += strlen(TV_BOM);
+        line.size -= strlen(TV_BOM);
     }
     return line;
 }

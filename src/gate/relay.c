@@ -16,8 +16,7 @@ bool tv_call_start_streaming(const TvCall *call, GError **error)
     TvMessage *notice = tv_message_data(TV_LANE_NOTICE, NULL, 0);
     tv_message_add_number(&notice, "started", 1);
     const TvWait wait = {.cancel_fd = call->by.cancel_fd};
-    return tv_stream_put(call->stream, &wait, notice) == TV_FLOW_OK ||
-           tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    return tv_stream_put(call->stream, &wait, notice) == TV_FLOW_OK || tv_fail_cancelled(error);
 }
 
 static bool pass_in(const Relay *relay)

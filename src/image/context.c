@@ -2,12 +2,12 @@
 #include "image/context.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
 
 #define IGNORE_FILE ".dockerignore"
 #define IGNORE_BYTES_MAX (64 * TV_KIB)
-#define BOM "\xEF\xBB\xBF"
 #define ANY_DEPTH "**"
 #define PARTS_MAX 63     /* the places in a pattern are the bits of a word */
 #define STEPS_MAX 100000 /* links back up multiply a wildcard's matches without end */
@@ -76,8 +76,8 @@ static bool read_rules(TvContext *context, GError **error)
         g_string_new_len(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
     if (strlen(text->str) < text->len)
         return tv_fail(error, TV_ERROR_INVALID, "%s is not UTF-8 text; save it as that", path);
-    g_auto(GStrv) lines =
-        g_strsplit(text->str + (g_str_has_prefix(text->str, BOM) ? strlen(BOM) : 0), "\n", -1);
+    g_auto(GStrv) lines = g_strsplit(
+        text->str + (g_str_has_prefix(text->str, TV_BOM) ? strlen(TV_BOM) : 0), "\n", -1);
     for (char **line = lines; *line; line++)
         if (!add_rule(context, *line, error))
             return false;

@@ -5,7 +5,6 @@
 #include "image/oci.h"
 #include "image/words.h"
 
-#define BOM "\xEF\xBB\xBF"
 #define SPACES " \t"
 #define REFUSALS_SHOWN_MAX 20
 
@@ -178,7 +177,7 @@ TvDockerfile *tv_dockerfile_parse(const char *text, size_t size, GError **error)
         return NULL;
     g_autofree char *whole = g_strndup(text, size);
     g_auto(GStrv) lines =
-        g_strsplit(whole + (g_str_has_prefix(whole, BOM) ? strlen(BOM) : 0), "\n", -1);
+        g_strsplit(whole + (g_str_has_prefix(whole, TV_BOM) ? strlen(TV_BOM) : 0), "\n", -1);
     g_autoptr(TvDockerfile) dockerfile = g_new(TvDockerfile, 1);
     *dockerfile = (TvDockerfile){
         .escape = find_escape(lines),

@@ -1,10 +1,11 @@
 /* Cuts a stream into JSON texts, one to a line, in bounded memory. */
 #include "proto/lines.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 #define OUTLINE_MAX 4096
-#define BOM "\xef\xbb\xbf"
 
 struct TvLines {
     size_t limit;
@@ -76,7 +77,7 @@ void tv_lines_feed(TvLines *lines, const char *bytes, size_t size)
 void tv_lines_finish(TvLines *lines)
 {
     g_autoptr(GString) line = take_line(lines);
-    const size_t start = strncmp(line->str, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+    const size_t start = strncmp(line->str, TV_BOM, strlen(TV_BOM)) == 0 ? strlen(TV_BOM) : 0;
     const TvSpan text = tv_span_trim((TvSpan){line->str + start, line->len - start});
     if (text.size > 0)
         lines->handle(text, lines->too_long, lines->data);

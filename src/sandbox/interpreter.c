@@ -2,12 +2,12 @@
 #include "sandbox/interpreter.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "sandbox/capture.h"
 #include "sandbox/command.h"
 
 #define REPLY_MAX ((size_t)6 * 1024 * 1024)
 #define IMAGES_MAX 8
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PNG_IN_BASE64 "iVBORw0KGgo"
 #define BASE64_DIGITS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/"
 
@@ -149,7 +149,7 @@ static json_t *outcome_of(const Answer *answer, const TvMessage *result)
  */
 static void add_code(TvMessage **request, const char *code)
 {
-    const char *start = g_str_has_prefix(code, BYTE_ORDER_MARK) ? g_utf8_next_char(code) : code;
+    const char *start = g_str_has_prefix(code, TV_BOM) ? g_utf8_next_char(code) : code;
     g_autofree char *clean = g_malloc(strlen(start) + 1);
     char *end = clean;
     for (; *start; start++)

@@ -26,8 +26,10 @@ static TvSnapshot *find(const TvSandboxes *all, const TvRequester *by, const cha
 {
     for (guint i = 0; i < all->snapshots->len; i++) {
         TvSnapshot *snapshot = all->snapshots->pdata[i];
-        if (tv_makeup_belongs_to(snapshot->makeup, by) &&
-            (g_str_equal(snapshot->handle.text, text) || g_strcmp0(snapshot->name, text) == 0))
+        /* A name can be guessed, so it leads only to what is listed. */
+        if ((g_str_equal(snapshot->handle.text, text) &&
+             tv_makeup_belongs_to(snapshot->makeup, by)) ||
+            (g_strcmp0(snapshot->name, text) == 0 && tv_makeup_is_listed(snapshot->makeup, by)))
             return snapshot;
     }
     g_autofree char *quoted = tv_text_printable(text, TV_SNAPSHOT_NAME_MAX);
@@ -67,8 +69,10 @@ static bool check_name(TvSandboxes *all, const TvRequester *by, const char *name
                        "a snapshot's name has up to %d letters, digits, dots, dashes and "
                        "underscores, starts with a letter or digit, and is not a handle",
                        TV_SNAPSHOT_NAME_MAX);
+    TvRequester owner = *by;
+    owner.is_agent = false;
     TV_LOCKED(&all->lock);
-    return !find(all, by, name, NULL) ||
+    return !find(all, &owner, name, NULL) ||
            tv_fail(error, TV_ERROR_CONFLICT,
                    "a snapshot named %s exists; remove it, or choose another name", name);
 }
@@ -197,7 +201,7 @@ TvSandbox *tv_snapshot_restore(TvSandboxes *all, const TvRequester *by, const ch
 static bool check_wanted(const TvRequester *by, GError **error)
 {
     return tv_wait_check(&(TvWait){.cancel_fd = by->cancel_fd}) == TV_FLOW_OK ||
-           tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+           tv_fail_cancelled(error);
 }
 
 GPtrArray *tv_sandbox_fork(TvSandbox *sandbox, const TvRequester *by, int64_t count, GError **error)

@@ -34,7 +34,7 @@ bool tv_vm_check(TvVm *vm, const TvStream *stream, TvFlow flow, GError **error)
     if (flow == TV_FLOW_BROKEN)
         return tv_fail(error, TV_ERROR_ENDED, "%s", tv_vm_await_fate(vm));
     if (flow == TV_FLOW_CANCELLED)
-        return tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+        return tv_fail_cancelled(error);
     if (flow != TV_FLOW_CLOSED)
         return tv_fail(error, TV_ERROR_TIMED_OUT,
                        "the guest did not finish in time; try again, or use a new sandbox");

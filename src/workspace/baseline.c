@@ -20,8 +20,7 @@ typedef struct {
 
 static bool may_go_on(const TvWait *wait, GError **error)
 {
-    return tv_wait_check(wait) == TV_FLOW_OK ||
-           tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    return tv_wait_check(wait) == TV_FLOW_OK || tv_fail_cancelled(error);
 }
 
 static bool list_folder(void *data, const char *folder, GPtrArray *children, GError **error)

@@ -49,7 +49,7 @@ bool tv_git_run(const char *script, int input, int output, const TvWait *wait, G
     const TvFlow flow = tv_wait_poll(wait, fds, 1);
     const int status = tv_jail_end(jail);
     if (flow == TV_FLOW_CANCELLED)
-        return tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+        return tv_fail_cancelled(error);
     if (flow != TV_FLOW_OK)
         return tv_fail(error, TV_ERROR_TIMED_OUT, "git did not finish in time");
     return status == 0 || report_failure(status, errors, error);

@@ -1,6 +1,8 @@
 /* The rules of .gitignore files, which a guest or a cloned repository may have written. */
 #include "workspace/ignore.h"
 
+#include "base/text.h"
+
 #include <fnmatch.h>
 
 /* Matching costs rules times paths, and both can be hostile. A unit is some nanoseconds. */
@@ -96,7 +98,7 @@ static char *decode(GBytes *file, GError **error)
             tv_set_error(error, TV_ERROR_INVALID, "it is broken UTF-16; save it as UTF-8");
         return text;
     }
-    const size_t mark = size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    const size_t mark = size >= 3 && !memcmp(bytes, TV_BOM, 3) ? 3 : 0;
     GString *text = g_string_new(NULL);
     bool cut = false; /* a NUL ends its line, and not the file */
     for (size_t at = mark; at < size; at++) {

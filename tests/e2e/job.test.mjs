@@ -97,12 +97,15 @@ test('a model is told of the folders that it has, and not where they are on the 
 
   // Another client learns of a plain sandbox, and not of this one.
   const plain = (await home.ok(['create', '--ttl', '2h'])).trim();
-  await client.call('sandbox_snapshot', { sandbox });
+  await client.call('sandbox_snapshot', { sandbox, name: 'project' });
   const seenBy = async (one) => {
     const { sandboxes } = (await one.call('sandbox_list')).structuredContent;
     const { snapshots } = (await one.call('snapshot_list')).structuredContent;
     return [sandboxes.map((listed) => listed.sandbox), snapshots.length];
   };
   assert.deepEqual(await seenBy(client), [[sandbox, plain], 1]);
-  assert.deepEqual(await seenBy(await home.connectModern()), [[plain], 0]);
+  const other = await home.connectModern();
+  assert.deepEqual(await seenBy(other), [[plain], 0]);
+  assert.ok((await other.call('snapshot_remove', { snapshot: 'project' })).isError);
+  assert.ok(!(await client.call('snapshot_remove', { snapshot: 'project' })).isError);
 });

@@ -72,7 +72,7 @@ static char *answer(const World *world, Caller caller, const char *operation, co
     const TvCall call = {tv_operation_find(operation),
                          "test",
                          caller.role,
-                         {caller.tenant, caller.subject, config, flags, world->state,
+                         {caller.tenant, caller.subject, config, flags, .state = world->state,
                           .cache = world->state, .cancel_fd = -1},
                          parsed};
     g_autoptr(GError) error = NULL;

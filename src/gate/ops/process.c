@@ -269,7 +269,7 @@ static bool send_raw(const TvCall *call, const json_t *state, const GString *out
         flow = tv_stream_put(call->stream, &wait,
                              tv_message_data(TV_LANE_STDOUT, output->str + sent,
                                              MIN(output->len - sent, TV_CHUNK_MAX)));
-    return flow == TV_FLOW_OK || tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    return flow == TV_FLOW_OK || tv_fail_cancelled(error);
 }
 
 /* One read takes all that the guest keeps, so one that tells of the end is the last. */

@@ -118,7 +118,7 @@ static json_t *create(const TvCall *call, GError **error)
         return tv_sandbox_describe(sandbox);
     /* No one would learn its handle. */
     tv_sandbox_destroy(sandbox);
-    tv_set_error(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    tv_set_cancelled(error);
     return NULL;
 }
 

@@ -37,8 +37,7 @@ static TvChanges *fetch_changes(const TvCall *call, GError **error)
 static bool put(const TvCall *call, TvMessage *message, GError **error)
 {
     const TvWait wait = {.cancel_fd = call->by.cancel_fd};
-    return tv_stream_put(call->stream, &wait, message) == TV_FLOW_OK ||
-           tv_fail(error, TV_ERROR_CANCELLED, "the call was cancelled");
+    return tv_stream_put(call->stream, &wait, message) == TV_FLOW_OK || tv_fail_cancelled(error);
 }
 
 static const char *status_of(const TvChange *change)
