@@ -271,7 +271,7 @@ static void answers_502_for_a_bad_response(G_GNUC_UNUSED void **state)
     static const char *const BAD[] = {
         "",
         "220 mail.test ESMTP\r\n",
-        "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n" CHUNKED "\r\n",
+        "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
         "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n",
         "HTTP/1.1 200 OK\r\nA: 1\r\n 2\r\n\r\n",
         "HTTP/1.1 099 OK\r\n\r\n",
