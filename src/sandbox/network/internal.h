@@ -101,6 +101,6 @@ bool tv_network_check_transfer(const TvNetwork *network, const TvAccess *access,
 /* request.c */
 
 /* Answers a REQUEST, and returns the event that follows it: DONE or END. */
-TvProxyEvent tv_request_serve(TvConnection *connection, const TvProxyEvent *request);
+TvProxyEvent tv_request_serve(TvConnection *connection, const TvProxyEvent *asked);
 
 GHashTable *tv_sent_secrets_new(void);
