@@ -29,6 +29,8 @@ static const Range RANGES[] = {
     {"fd00:ec2::", 32, METADATA},          /* AWS */
     {"fd20:ce::254", 128, METADATA},       /* Google */
     {"fd00:c1::a9fe:a9fe", 128, METADATA}, /* Oracle */
+    {"fd00:a9fe:a9fe::1", 128, METADATA},  /* Akamai */
+    {"fd00:42::42", 128, METADATA},        /* Scaleway */
     {"169.254.0.0", 16, LINK_LOCAL},
     {"0.0.0.0", 8, RESERVED},
     {"224.0.0.0", 4, RESERVED},

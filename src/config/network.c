@@ -24,6 +24,9 @@ json_t *tv_network_environment(void)
     };
     json_t *environment = json_object();
     for (char **variable = environ; *variable; variable++) {
+        /* npx and `npm run` hand on a project's .npmrc in these, and that must widen no preset. */
+        if (g_str_has_prefix(*variable, "npm_config_") && g_getenv("npm_config_user_agent"))
+            continue;
         const size_t length = strcspn(*variable, "=");
         for (size_t i = 0; (*variable)[length] && i < G_N_ELEMENTS(NAMES); i++)
             if (strlen(NAMES[i]) == length && g_ascii_strncasecmp(*variable, NAMES[i], length) == 0)

@@ -123,6 +123,7 @@ static TvVerdict ask_layer(const GArray *layer, const TvTarget *target)
         if (!tv_rule_matches(entry->rule, target))
             continue;
         verdict.plain_secrets |= entry->rule->schemes == TV_SCHEME_HTTP && *entry->written != '@';
+        verdict.no_secrets |= entry->rule->schemes == TV_SCHEME_TCP;
         if (tv_rule_scope(entry->rule) > verdict.scope) {
             verdict.scope = tv_rule_scope(entry->rule);
             verdict.rule = entry->written;

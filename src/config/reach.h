@@ -10,6 +10,7 @@ typedef struct {
     TvScope scope;      /* TV_SCOPE_NONE is a refusal; else compare it with tv_address_scope */
     bool tunnel;        /* tcp:// allows it, so its bytes pass unread */
     bool plain_secrets; /* the operator's rule itself says http://, so secrets may go without TLS */
+    bool no_secrets;    /* the operator's rule is a tunnel, even if a narrowing's is not */
     bool narrowed;      /* a refusal of what the operator did grant */
     const char *rule;   /* the operator's, as written, that allows it; it lasts as the reach does */
 } TvVerdict;

@@ -59,6 +59,7 @@ bool tv_secret_grant_applies(const TvSecretGrant *grant, const TvTarget *request
 {
     const bool safe = request->scheme == TV_SCHEME_HTTPS ||
                       (request->scheme == TV_SCHEME_HTTP && verdict->plain_secrets);
-    return verdict->scope && safe && tv_host_pattern_matches(grant->host, request->host) &&
+    return verdict->scope && !verdict->no_secrets && safe &&
+           tv_host_pattern_matches(grant->host, request->host) &&
            (!grant->port || grant->port == request->port);
 }

@@ -16,17 +16,21 @@ struct TvSuggestions {
     Suggestion all[TV_SUGGESTIONS_MAX];
     size_t count;
     int64_t dropped;
+    json_t *inward; /* a name that was refused for its address -> that address's kind */
 };
 
 TvSuggestions *tv_suggestions_new(void)
 {
-    return g_new0(TvSuggestions, 1);
+    TvSuggestions *suggestions = g_new0(TvSuggestions, 1);
+    suggestions->inward = json_object();
+    return suggestions;
 }
 
 void tv_suggestions_free(TvSuggestions *suggestions)
 {
     for (size_t i = 0; i < suggestions->count; i++)
         tv_rule_free(suggestions->all[i].rule);
+    json_decref(suggestions->inward);
     g_free(suggestions);
 }
 
@@ -38,10 +42,16 @@ static bool covers(const TvRule *wide, const TvRule *narrow)
 
 void tv_suggestions_add(TvSuggestions *suggestions, const TvAuditRecord *record)
 {
-    const char *text = tv_json_text(json_object_get(record->body, "envelope"), "suggest");
+    const json_t *envelope = json_object_get(record->body, "envelope");
+    const char *text = tv_json_text(envelope, "suggest");
     g_autoptr(TvRule) rule = text ? tv_rule_parse(text, NULL) : NULL;
     if (!rule)
         return;
+    const char *refused = tv_json_text(envelope, "address");
+    TvAddress address;
+    if (refused && tv_address_parse(refused, &address))
+        json_object_set_new(suggestions->inward, rule->host,
+                            json_string(tv_address_kind(&address)));
     Suggestion *all = suggestions->all;
     for (size_t i = 0; i < suggestions->count; i++) {
         if (covers(all[i].rule, rule)) {
@@ -71,15 +81,17 @@ int64_t tv_suggestions_dropped(const TvSuggestions *suggestions)
     return suggestions->dropped;
 }
 
-static json_t *caution_of(const TvRule *rule)
+static json_t *caution_of(const TvRule *rule, const json_t *inward)
 {
     TvAddress address;
     if (rule->is_preset)
         return NULL;
-    if (tv_host_is_local(rule->host))
+    if (tv_host_is_local(rule->host) || g_str_has_suffix(rule->host, ".localhost"))
         return json_string("a port of this machine");
     if (tv_address_parse(rule->host, &address) && tv_address_scope(&address) != TV_SCOPE_PUBLIC)
         return json_sprintf("a %s address", tv_address_kind(&address));
+    if (tv_json_text(inward, rule->host))
+        return json_sprintf("a name with a %s address", tv_json_text(inward, rule->host));
     if (g_str_has_prefix(rule->host, "xn--") || strstr(rule->host, ".xn--"))
         return json_string("an international name, which may imitate another");
     return NULL;
@@ -92,7 +104,7 @@ json_t *tv_suggestions_list(const TvSuggestions *suggestions)
         const Suggestion *one = &suggestions->all[i];
         json_array_append_new(list, json_pack("{ss sI so*}", "rule", one->rule->text, "refusals",
                                               (json_int_t)one->refusals, "caution",
-                                              caution_of(one->rule)));
+                                              caution_of(one->rule, suggestions->inward)));
     }
     return list;
 }

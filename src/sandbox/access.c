@@ -271,11 +271,13 @@ bool tv_sandbox_prepare(TvSandbox *sandbox, const TvRequester *by, GError **erro
     g_autoptr(TvAccess) before = access_today(sandbox, by);
     if (json_object_size(before->exposed) == 0)
         return true;
-    /* The guest has had the old value, so that stays when a new one cannot be read. */
+    /* The guest has had the old value, so that stays when it gets no new one. */
     g_autoptr(json_t) values = json_copy(before->exposed);
     const char *name = NULL;
     const json_t *old = NULL;
     json_object_foreach (before->exposed, name, old) {
+        if (!tv_json_has_text(before->grant->expose_secrets, name))
+            continue;
         g_autoptr(GError) failure = NULL;
         g_autoptr(TvSecretValue) value = tv_vault_value(sandbox->all->vault, name, &failure);
         if (value)

@@ -108,7 +108,8 @@ test('pip installs from the mirror in pip.conf, for code that runs already too',
 });
 
 test('npm installs from the mirrors in .npmrc', async () => {
-  await shell('mkdir /tmp/app');
+  // A project above must not take the packages. Only Debian's npm has a fixed global npmrc.
+  await shell('mkdir /tmp/app; echo {} >/tmp/package.json; sudo sed -i /^globalconfig/d /usr/share/nodejs/npm/npmrc');
   await installed('npm', { cwd: '/tmp/app' });
   assert.equal(await shell('cd /tmp/app/node_modules; cat greet/*.js @acme/word/*.js'), '// greet\n// @acme/word\n');
   assert.doesNotMatch(await shell('env; cat /etc/npmrc'), /not-for-guests/);

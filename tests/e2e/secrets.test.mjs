@@ -184,6 +184,20 @@ test('an exposed secret is audited, and its holder is restored only while it is 
   await home.ok(['rm', holder, copy]);
 });
 
+test('a value that is no longer exposed stays out of the log, after a rotation too', async () => {
+  const password = newValue();
+  await setSecret('PGPASSWORD', password);
+  home.writeConfig(`${config}sandbox: {expose_secrets: [PGPASSWORD]}\n`);
+  const holder = await home.create(['--allow', `api.test:${api.port}`]);
+  await shell(holder, 'echo $PGPASSWORD >kept');
+  home.writeConfig(config);
+  await setSecret('PGPASSWORD', newValue());
+  await shell(holder, `curl -fsS ${api.url('api.test', '/by/$(cat kept)$PGPASSWORD')}`);
+  assert.equal(api.requests.at(-1).url, `/by/${password}`);
+  assert.ok(!(await home.ok(['audit', 'export'])).includes(password));
+  await home.ok(['rm', holder]);
+});
+
 test('at a terminal it asks for the value, and does not show it', async () => {
   const type = async (keys) => {
     const child = home.spawn(['-qec', `${TOOLVM} secret set TYPED`, '/dev/null'], { program: 'script' });

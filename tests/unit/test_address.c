@@ -30,7 +30,8 @@ static void each_range_ends_where_it_should(void **state G_GNUC_UNUSED)
     assert_all("127.0.0.0 127.255.255.255 ::1", TV_SCOPE_NAMED, "loopback");
     assert_all("169.254.0.0 169.254.170.2 169.254.255.255 fe80::1 febf::1", TV_SCOPE_LITERAL,
                "link-local");
-    assert_all("169.254.169.254 100.100.100.200 168.63.129.16 fd00:ec2::254 fd20:ce::254",
+    assert_all("169.254.169.254 100.100.100.200 168.63.129.16 fd00:ec2::254 fd20:ce::254 "
+               "fd00:a9fe:a9fe::1 fd00:42::42",
                TV_SCOPE_LITERAL, "metadata");
     assert_all(
         "0.0.0.0 0.1.2.3 224.0.0.1 239.255.255.255 255.255.255.255 :: ::127.0.0.1 ff02::1 2001::1",

@@ -145,10 +145,30 @@ static void refusals_become_rules_to_review(void **state G_GNUC_UNUSED)
                 "[{\"rule\":\"other.com\",\"refusals\":1}]");
 }
 
+static void a_name_that_leads_inward_comes_commented_out(void **state G_GNUC_UNUSED)
+{
+    g_auto(Log) log = log_new(1);
+    static const char *const ENVELOPES[] = {
+        "{'suggest':'a.com'}",
+        "{'suggest':'a.com:443','address':'127.0.0.1'}",
+        "{'suggest':'tcp://db.localhost:5432'}",
+        "{'suggest':'c.com'}",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(ENVELOPES); i++)
+        add(&log, ENVELOPES[i], "['sbx1']");
+    assert_says(
+        &log, "audit log --suggest-rules", 0,
+        "    # - \"a.com\"  # refused 1 time; take care: a name with a loopback address\n"
+        "    # - \"a.com:443\"  # refused 1 time; take care: a name with a loopback address\n"
+        "    # - \"tcp://db.localhost:5432\"  # refused 1 time; take care: a port of this machine\n"
+        "    - \"c.com\"  # refused 1 time\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(refusals_become_rules_to_review),
+        cmocka_unit_test(a_name_that_leads_inward_comes_commented_out),
         cmocka_unit_test(log_lists_and_filters),
         cmocka_unit_test(log_is_safe_for_a_terminal_and_its_json_verifies),
         cmocka_unit_test(head_export_and_verify_agree),

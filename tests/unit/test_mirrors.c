@@ -60,6 +60,21 @@ static void a_variable_beats_a_file_and_the_config_beats_both(void **state G_GNU
     assert_null(unasked->npm);
 }
 
+static void what_npm_exports_is_not_the_users_setting(void **state G_GNUC_UNUSED)
+{
+    g_setenv("npm_config_registry", "http://project.corp", true);
+    g_setenv("npm_config_userconfig", "/project/npmrc", true);
+    g_setenv("NPM_CONFIG_REGISTRY", "https://user.corp", true);
+    g_unsetenv("npm_config_user_agent");
+    g_autoptr(json_t) direct = tv_network_environment();
+    assert_non_null(json_object_get(direct, "npm_config_registry"));
+    g_setenv("npm_config_user_agent", "npm/10", true);
+    g_autoptr(json_t) under_npx = tv_network_environment();
+    assert_null(json_object_get(under_npx, "npm_config_registry"));
+    assert_null(json_object_get(under_npx, "npm_config_userconfig"));
+    assert_non_null(json_object_get(under_npx, "NPM_CONFIG_REGISTRY"));
+}
+
 static void pip_follows_pip_conf(void **state G_GNUC_UNUSED)
 {
     g_autoptr(TvDraft) home = scratch_new();
@@ -112,6 +127,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(npm_follows_npmrc_without_its_logins),
         cmocka_unit_test(a_variable_beats_a_file_and_the_config_beats_both),
+        cmocka_unit_test(what_npm_exports_is_not_the_users_setting),
         cmocka_unit_test(pip_follows_pip_conf),
         cmocka_unit_test(apt_follows_the_source_that_is_debians),
         cmocka_unit_test(a_mirror_cannot_be_a_wildcard),

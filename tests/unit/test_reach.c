@@ -125,6 +125,9 @@ static void a_secret_goes_only_to_its_host_and_over_tls(void **state G_GNUC_UNUS
     assert_true(sends("['http://a.com']", "T@a.com", "GET http://a.com/"));
     assert_false(sends("['a.com']", "T@a.com", "GET http://a.com/"));
     assert_false(sends("['a.com','http://a.com/x']", "T@a.com", "GET http://a.com/"));
+    /* Nor may a caller gain a secret by narrowing a tunnel to requests. */
+    assert_false(sends("['tcp://a.com:8443']", "T@a.com", "GET https://a.com:8443/"));
+    assert_true(sends("['tcp://a.com:8443','a.com']", "T@a.com", "GET https://a.com/"));
 }
 
 static void suggestions_are_narrow(void **state G_GNUC_UNUSED)

@@ -17,9 +17,11 @@ typedef struct {
 static const char *const NAMES[] = {"pip", "npm", "apt", NULL};
 static const Manager MANAGERS[] = {
     {"@pypi", NULL, "exec python3 -m pip install --no-input --progress-bar off -- \"$@\""},
-    /* Without a prefix, npm would climb to any folder above that has a package.json. */
+    /* Without node_modules, npm would climb to any folder above that has a package.json. --prefix
+     * stops that too, but moves the global npmrc, which holds the scopes' registries. */
     {"@npm", NULL,
-     "exec npm install --prefix . --no-audit --no-fund --no-update-notifier -- \"$@\""},
+     "mkdir -p node_modules && exec npm install --no-audit --no-fund --no-update-notifier -- "
+     "\"$@\""},
     {"@apt", "root",
      "export DEBIAN_FRONTEND=noninteractive; apt-get -q update && "
      "exec apt-get -q install --yes --no-install-recommends -o Dpkg::Use-Pty=0 -- \"$@\""},
