@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #define COMPLAINT_MAX 500
+#define BLANKS " \t\n\v\f\r"
 
 void tv_secret_value_free(TvSecretValue *value)
 {
@@ -37,11 +38,12 @@ TvSecretValue *tv_secret_value_clean(const char *bytes, size_t size, GError **er
         return NULL;
     const size_t mark = size >= 3 && memcmp(bytes, TV_BOM, 3) == 0 ? 3 : 0;
     g_autoptr(TvSecretValue) value = size ? g_strndup(bytes + mark, size - mark) : g_strdup("");
-    char *line_end = value + strcspn(value, "\r\n");
-    if (!line_end[strspn(line_end, "\r\n")])
-        *line_end = '\0';
-    if (*value)
+    const char *start = value + strspn(value, BLANKS);
+    const char *line_end = start + strcspn(start, "\r\n");
+    if (line_end[strspn(line_end, BLANKS)])
         return g_steal_pointer(&value);
+    if (*start)
+        return g_strchomp(g_strndup(start, (size_t)(line_end - start)));
     tv_set_error(error, TV_ERROR_INVALID, "the value is empty");
     return NULL;
 }

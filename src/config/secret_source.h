@@ -10,7 +10,7 @@ typedef char TvSecretValue;
 void tv_secret_value_free(TvSecretValue *value);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TvSecretValue, tv_secret_value_free)
 
-/* Drops a byte order mark, and the end of line of a value that has one line. */
+/* Drops a byte order mark, and the blanks around a value that has one line. */
 TvSecretValue *tv_secret_value_clean(const char *bytes, size_t size, GError **error);
 
 /* `source` is as tv_vault_set takes it. Only with `for_operator` may an error name a host path or

@@ -216,6 +216,13 @@ json_t *tv_vault_list(TvVault *vault, GError **error)
     return list;
 }
 
+char *tv_vault_file(TvVault *vault, const char *name)
+{
+    g_autoptr(Secret) secret = find(vault, name, NULL);
+    g_autoptr(json_t) source = secret ? unseal(vault, name, secret->record, NULL) : NULL;
+    return g_strdup(tv_json_text(source, "file"));
+}
+
 static TvSecretValue *last_printed(Secret *secret, const json_t *source, GError **error)
 {
     TV_LOCKED(&secret->lock);

@@ -20,6 +20,9 @@ json_t *tv_vault_list(TvVault *vault, GError **error);
 
 bool tv_vault_check_has(TvVault *vault, const char *name, GError **error);
 
+/* The file that its value is read from; NULL if there is none. */
+char *tv_vault_file(TvVault *vault, const char *name);
+
 /* Today's value: UTF-8, not empty, and perhaps of several lines. Ask at each use: that is cheap,
  * except when a command is due to run. */
 TvSecretValue *tv_vault_value(TvVault *vault, const char *name, GError **error);

@@ -6,6 +6,7 @@
 #include "sandbox/access.h"
 
 #include "base/json.h"
+#include "fileserver/folder.h"
 #include "sandbox/internal.h"
 
 #define PAST_FORMAT 1
@@ -35,6 +36,25 @@ void tv_access_unref(TvAccess *access)
 TvVault *tv_sandboxes_vault(TvSandboxes *all)
 {
     return all->vault;
+}
+
+static bool check_out_of_reach(const TvAccess *access, TvVault *vault, const char *name,
+                               GError **error)
+{
+    const GPtrArray *mounts = access->grant->mounts;
+    g_autofree char *file = mounts->len ? tv_vault_file(vault, name) : NULL;
+    return !file || tv_mount_check_out_of_reach(file, mounts, NULL) ||
+           tv_fail(error, TV_ERROR_DENIED,
+                   "the file of the secret %s is in a writable mount, where a sandbox could swap "
+                   "it for a link to any other; the user can move it out, and set the secret again",
+                   name);
+}
+
+TvSecretValue *tv_access_secret(const TvAccess *access, TvVault *vault, const char *name,
+                                GError **error)
+{
+    return check_out_of_reach(access, vault, name, error) ? tv_vault_value(vault, name, error)
+                                                          : NULL;
 }
 
 const json_t *tv_access_rules(const TvAccess *access)
@@ -201,12 +221,13 @@ static bool check_still_exposed(const json_t *held, const TvGrant *grant, GError
     return true;
 }
 
-static json_t *values_of(TvVault *vault, const json_t *names, GError **error)
+static json_t *exposed_values(const TvAccess *access, TvVault *vault, GError **error)
 {
+    const json_t *names = access->grant->expose_secrets;
     g_autoptr(json_t) values = json_object();
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        g_autoptr(TvSecretValue) value = tv_vault_value(vault, name, error);
+        g_autoptr(TvSecretValue) value = tv_access_secret(access, vault, name, error);
         if (!value)
             return NULL;
         json_object_set_new(values, name, json_string(value));
@@ -218,12 +239,14 @@ static json_t *values_of(TvVault *vault, const json_t *names, GError **error)
 static bool check_secrets(const TvSandbox *sandbox, const TvAccess *access, const TvRequester *by,
                           GError **error)
 {
-    for (guint i = 0; i < access->secrets->len; i++) {
+    TvVault *vault = sandbox->all->vault;
+    for (guint i = 0; !sandbox->has_base && i < access->secrets->len; i++) {
         const TvSecretGrant *secret = access->secrets->pdata[i];
-        if (!sandbox->has_base && !tv_vault_check_has(sandbox->all->vault, secret->name, error))
+        if (!tv_vault_check_has(vault, secret->name, error) ||
+            !check_out_of_reach(access, vault, secret->name, error))
             return false;
         g_autofree char *host = tv_host_pattern_format(secret->host, secret->port);
-        if (!sandbox->has_base && !tv_reach_grants_host(access->reach, secret->host))
+        if (!tv_reach_grants_host(access->reach, secret->host))
             tv_progress(by->warnings,
                         "the secret %s is of no use, since no rule allows its host; "
                         "add one, such as --allow %s",
@@ -247,7 +270,7 @@ bool tv_access_begin(TvSandbox *sandbox, const TvRequester *by, const json_t *al
         !check_secrets(sandbox, granted, by, error))
         return false;
     tv_json_add_texts(json_object_get(past, "exposed"), names);
-    g_autoptr(json_t) values = values_of(sandbox->all->vault, names, error);
+    g_autoptr(json_t) values = exposed_values(granted, sandbox->all->vault, error);
     if (!values || (!json_equal(past, before) && !save_past(sandbox, past, error)))
         return false;
     given.exposed = values;
@@ -279,7 +302,8 @@ bool tv_sandbox_prepare(TvSandbox *sandbox, const TvRequester *by, GError **erro
         if (!tv_json_has_text(before->grant->expose_secrets, name))
             continue;
         g_autoptr(GError) failure = NULL;
-        g_autoptr(TvSecretValue) value = tv_vault_value(sandbox->all->vault, name, &failure);
+        g_autoptr(TvSecretValue) value =
+            tv_access_secret(before, sandbox->all->vault, name, &failure);
         if (value)
             json_object_set_new(values, name, json_string(value));
         else

@@ -26,6 +26,10 @@ TvAccess *tv_sandbox_access(TvSandbox *sandbox, const TvConfig *today);
 /* The rules of its last narrowing, or else of its grant. */
 const json_t *tv_access_rules(const TvAccess *access);
 
+/* tv_vault_value, but not from a file that the sandbox can replace. */
+TvSecretValue *tv_access_secret(const TvAccess *access, TvVault *vault, const char *name,
+                                GError **error);
+
 /* Comes before tv_command_request: wakes the sandbox, and brings its variables up to date. */
 bool tv_sandbox_prepare(TvSandbox *sandbox, const TvRequester *by, GError **error);
 

@@ -198,6 +198,28 @@ test('a value that is no longer exposed stays out of the log, after a rotation t
   await home.ok(['rm', holder]);
 });
 
+test('a secret is not read from a file that the sandbox could swap for a link', async () => {
+  const project = path.join(home.scratch, 'project');
+  fs.mkdirSync(project, { mode: 0o755 });
+  fs.writeFileSync(path.join(project, 'token'), 'inside');
+  fs.writeFileSync(path.join(home.scratch, 'private'), 'not-granted');
+  const follow = () => home.ok(['secret', 'set', 'API_TOKEN', '--file', 'project/token']);
+  const mount = (mode) => ['--mount', `${project}:/project${mode}`];
+  const exposing = ['--expose-secret', 'API_TOKEN', '--', 'printenv', 'API_TOKEN'];
+  await follow();
+  assert.equal(await home.ok(['run', ...mount(''), ...exposing]), 'inside\n');
+  assert.match(await home.refused(['run', ...mount(':rw'), ...exposing]), /in a writable mount/);
+  assert.match(await home.refused(['create', ...mount(':rw'), ...API_FLAGS]), /in a writable mount/);
+
+  await setSecret('API_TOKEN', 'stored');
+  const writer = await home.create([...mount(':rw'), ...API_FLAGS, '--expose-secret', 'API_TOKEN']);
+  await follow();
+  await shell(writer, 'ln -sf ../private /project/token');
+  const script = `echo $API_TOKEN; curl -sS -H "X-Key: ${placeholder}" ${api.url('api.test')}`;
+  assert.match(await shell(writer, script), /^stored\n.*in a writable mount/s);
+  await home.ok(['rm', writer]);
+});
+
 test('at a terminal it asks for the value, and does not show it', async () => {
   const type = async (keys) => {
     const child = home.spawn(['-qec', `${TOOLVM} secret set TYPED`, '/dev/null'], { program: 'script' });

@@ -117,9 +117,9 @@ static void a_file_is_read_at_each_use(void **state G_GNUC_UNUSED)
     g_autofree char *path = g_build_filename(home.folder, "token", NULL);
     assert_false(set(&home, "A", "file", path, &error));
     assert_refused(error, TV_ERROR_HOST, path);
-    scratch_write(path, "\xef\xbb\xbf one \r\n\r\n");
+    scratch_write(path, "\xef\xbb\xbf\r\n one two \r\n  \r\n");
     assert_true(set(&home, "A", "file", path, NULL));
-    assert_owned_equal(tv_vault_value(home.vault, "A", NULL), " one ");
+    assert_owned_equal(tv_vault_value(home.vault, "A", NULL), "one two");
     scratch_write(path, "two\nlines\n");
     assert_owned_equal(tv_vault_value(home.vault, "A", NULL), "two\nlines\n");
     assert_true(unlink(path) == 0 && mkfifo(path, 0600) == 0);

@@ -83,7 +83,7 @@ static bool add_secret(const Request *request, const TvSecretGrant *grant, Secre
 
     TvNetwork *network = request->connection->network;
     TvVault *vault = tv_sandboxes_vault(network->sandbox->all);
-    if (!(secrets->each[i].value = tv_vault_value(vault, grant->name, error)))
+    if (!(secrets->each[i].value = tv_access_secret(request->access, vault, grant->name, error)))
         return false;
     secrets->each[i].name = grant->name;
     secrets->each[i].placeholder = tv_secret_placeholder(grant->name);
