@@ -59,7 +59,7 @@ static bool ask_resolver(const char *host, int cancel_fd, GArray *addresses, GEr
     g_thread_unref(thread);
     struct pollfd fds[2] = {{lookup->done, POLLIN}};
     if (tv_wait_poll(&(TvWait){.cancel_fd = cancel_fd}, fds, 1) != TV_FLOW_OK)
-        return tv_fail(error, TV_ERROR_CANCELLED, "it was cancelled");
+        return tv_fail_cancelled(error);
 
     const int status = lookup->status;
     TvAddress address;
@@ -176,7 +176,7 @@ int tv_dial_connect(const GArray *addresses, uint16_t port, int cancel_fd, TvAdd
         flow = tv_wait_check(&wait);
     }
     if (flow == TV_FLOW_CANCELLED)
-        tv_set_error(error, TV_ERROR_CANCELLED, "it was cancelled");
+        tv_set_cancelled(error);
     else
         tv_set_error(error, flow == TV_FLOW_OK ? TV_ERROR_HOST : TV_ERROR_TIMED_OUT,
                      "the host cannot connect (%s)",
