@@ -112,8 +112,8 @@ test('after all that, no value is in memory, on a disk, in a snapshot or in a lo
   await home.ok(['pause', sandbox]);
   // The search does see what a guest holds in either place.
   for (const folder of ['snapshots', 'sandboxes']) {
-    assert.ok(holders(inMemory, folder).length >= 1);
-    assert.ok(holders(onDisk, folder).length >= 2);
+    assert.ok(holders(inMemory, folder).includes('memory'));
+    assert.ok(holders(onDisk, folder).includes('disk'));
   }
   for (const value of [GIT_TOKEN, GIT_LOGIN, API_TOKEN]) assert.deepEqual(holders(value), []);
 });
