@@ -34,7 +34,7 @@ typedef enum {
     IDLE,
     ASKED,
     ALLOWED,
-    REFUSED,
+    LAST, /* only END may come: in a tunnel, and after a refusal */
     ENDED
 } LineState;
 
@@ -269,7 +269,8 @@ TvProxyLine *tv_proxy_open(TvProxy *proxy, const TvProxyTarget *target, int canc
                            GError **error)
 {
     g_autoptr(TvProxyLine) line = g_new(TvProxyLine, 1);
-    *line = (TvProxyLine){.socket = -1, .guest = -1, .server = -1};
+    *line = (TvProxyLine){
+        .socket = -1, .guest = -1, .server = -1, .state = target->tunnel ? LAST : IDLE};
     g_autofd int near_end = -1;
     if (!hand_over(proxy, line, target, &near_end, error))
         return NULL;
@@ -312,6 +313,5 @@ void tv_proxy_allow(TvProxyLine *line, const char *target, const TvProxySecret *
 
 void tv_proxy_refuse(TvProxyLine *line, int status, const char *reason)
 {
-    answer(line, &(TvPacket){TV_PACKET_REFUSE, {status}, .text_count = 1, .texts = {reason}},
-           REFUSED);
+    answer(line, &(TvPacket){TV_PACKET_REFUSE, {status}, .text_count = 1, .texts = {reason}}, LAST);
 }

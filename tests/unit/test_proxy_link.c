@@ -195,6 +195,10 @@ static void believes_nothing_of_a_rogue_proxy(G_GNUC_UNUSED void **state)
         assert_string_equal(hear_rest(&wire.guest), "");
     }
 
+    /* An answer to a request would carry secrets, which a tunnel never needs. */
+    g_auto(Wire) tunnel = wire_try(rogue, (TvProxyTarget){"db.test", 0, true}, "", NULL);
+    expect_problem(&tunnel, TV_PROXY_END, "broke its protocol");
+
     g_autoptr(GError) error = NULL;
     g_auto(Wire) fatal = wire_try(rogue, (TvProxyTarget){"api.test", 100}, "", &error);
     assert_contains(error->message, "has stopped");
