@@ -12,6 +12,7 @@ typedef struct {
     char *from, *to;
     size_t size;
     uint32_t mark;
+    bool ends_base64;
     size_t found_at; /* in the piece at hand; its length for nowhere */
 } Pair;
 
@@ -55,6 +56,13 @@ void tv_replacer_add(TvReplacer *replacer, const char *from, const char *to, uin
     replacer->holds_line |= strspn(from, WORD_LETTERS) < pair->size;
 }
 
+void tv_replacer_add_base64(TvReplacer *replacer, const char *from, const char *to)
+{
+    tv_replacer_add(replacer, from, to, 0);
+    Pair *pair = replacer->pairs->pdata[replacer->pairs->len - 1];
+    pair->ends_base64 = true;
+}
+
 static bool is_held(const TvReplacer *replacer, char byte)
 {
     return byte && (replacer->holds_line ? byte != '\n' : strchr(WORD_LETTERS, byte) != NULL);
@@ -77,15 +85,25 @@ static size_t find_unfinished(const TvReplacer *replacer, const GString *in, siz
     return earliest;
 }
 
+static size_t find(const Pair *pair, const GString *in, size_t start)
+{
+    const char *end = in->str + in->len;
+    for (const char *at = in->str + start;
+         (at = memmem(at, (size_t)(end - at), pair->from, pair->size)); at++) {
+        const char next = at[pair->size];
+        if (!pair->ends_base64 || !next || !strchr(TV_BASE64_DIGITS, next))
+            return (size_t)(at - in->str);
+    }
+    return in->len;
+}
+
 static const Pair *find_next(const TvReplacer *replacer, const GString *in, size_t start)
 {
     const Pair *best = NULL;
     for (guint i = 0; i < replacer->pairs->len; i++) {
         Pair *pair = replacer->pairs->pdata[i];
-        if (!start || pair->found_at < start) {
-            const char *found = memmem(in->str + start, in->len - start, pair->from, pair->size);
-            pair->found_at = found ? (size_t)(found - in->str) : in->len;
-        }
+        if (!start || pair->found_at < start)
+            pair->found_at = find(pair, in, start);
         if (!best || pair->found_at < best->found_at ||
             (pair->found_at == best->found_at && pair->size > best->size))
             best = pair;

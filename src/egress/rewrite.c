@@ -117,12 +117,12 @@ static void write_connection(GString *out, bool websocket, bool last)
 }
 
 /* What comes back must be searched: a part of a compressed body cannot be, and gzip is the coding
- * that takes little memory. */
+ * that takes little memory. The compressed length, which HEAD would tell, shows how much of a guess
+ * matches a value. */
 static const char *searchable_coding(const TvHttpHead *request)
 {
-    return tv_http_list_has(request, "Accept-Encoding", "gzip") && !tv_http_header(request, "Range")
-               ? "gzip"
-               : "identity";
+    const bool whole = !tv_http_header(request, "Range") && !g_str_equal(request->method, "HEAD");
+    return whole && tv_http_list_has(request, "Accept-Encoding", "gzip") ? "gzip" : "identity";
 }
 
 bool tv_request_write(TvSession *session, const TvHttpHead *request, const char *target,

@@ -4,7 +4,6 @@
 #include "proto/http.h"
 
 #define BASIC "Basic "
-#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 /* Fewer digits would turn up by chance. */
 #define ENCODED_MIN 8
 #define HEADERS_MAX 131072
@@ -80,7 +79,7 @@ static const char *find_login(const char *value)
         return NULL;
     const char *digits = value + strlen(BASIC);
     digits += strspn(digits, " ");
-    const char *padding = digits + strspn(digits, BASE64_DIGITS);
+    const char *padding = digits + strspn(digits, TV_BASE64_DIGITS);
     return padding[strspn(padding, "=")] ? NULL : digits;
 }
 
@@ -99,7 +98,8 @@ static char *swap_login(TvSwap *swap, const char *value, const char *digits, GEr
         return g_strdup(value);
 
     g_autofree char *encoded = g_base64_encode((const guchar *)real->str, real->len);
-    tv_replacer_add(swap->inward, encoded, digits, 0);
+    /* The guest chose how this ends, which could be a guess at the start of a further value. */
+    tv_replacer_add_base64(swap->inward, encoded, digits);
     return g_strdup_printf("%.*s%s", (int)(digits - value), value, encoded);
 }
 

@@ -111,6 +111,39 @@ static void hides_an_earlier_request_s_basic_login(G_GNUC_UNUSED void **state)
     }
 }
 
+/* The guest has had the value stored twice in a row. A login of the value and a right guess at its
+ * start must not take the place of that start, or the rest would get through. */
+static void hides_a_value_that_a_guest_s_own_login_overlaps(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *stored = base64(VALUE VALUE);
+    g_autofree char *right = base64(PLACEHOLDER "sk-l");
+    g_autofree char *wrong = base64(PLACEHOLDER "sk-x");
+    g_autoptr(GString) first = NULL;
+    for (int i = 0; i < 2; i++) {
+        g_autofree char *text = g_strdup_printf(HEAD "A: Basic %s\r\n\r\n", i ? right : wrong);
+        g_auto(Wire) wire = wire_open();
+        request(&wire, text, &SECRET);
+        say(&wire.server, "HTTP/1.1 200 OK\r\n\r\n");
+        drip(&wire.server, stored, strlen(stored));
+        shutdown(wire.server.fd, SHUT_WR);
+        g_autoptr(GString) body = hear_body(&wire.guest);
+        assert_int_equal(expect(&wire, TV_PROXY_DONE).echoes, 2);
+        if (first)
+            assert_string_equal(body->str, first->str);
+        else
+            first = g_steal_pointer(&body);
+    }
+}
+
+/* The length of a compressed echo tells how much of a guess beside it was right. */
+static void asks_for_no_compressed_length(G_GNUC_UNUSED void **state)
+{
+    g_auto(Wire) wire = wire_open();
+    say(&wire.guest, "HEAD / HTTP/1.1\r\nHost: api.test\r\nAccept-Encoding: gzip\r\n\r\n");
+    allow(&wire, &SECRET);
+    hear(&wire.server, "HEAD / HTTP/1.1\r\nHost: api.test\r\nAccept-Encoding: identity\r\n\r\n");
+}
+
 static void keeps_a_value_from_adding_a_header(G_GNUC_UNUSED void **state)
 {
     g_auto(Wire) wire = wire_open();
@@ -449,6 +482,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(takes_each_request_s_secrets_anew),
         cmocka_unit_test(works_inside_basic_authentication),
         cmocka_unit_test(hides_an_earlier_request_s_basic_login),
+        cmocka_unit_test(hides_a_value_that_a_guest_s_own_login_overlaps),
+        cmocka_unit_test(asks_for_no_compressed_length),
         cmocka_unit_test(keeps_a_value_from_adding_a_header),
         cmocka_unit_test(limits_what_values_add_to_a_head),
         cmocka_unit_test(hides_a_value_without_the_space_around_it),
