@@ -22,6 +22,24 @@ static const char *const ABOUT_ONE_HOP[] = {
     NULL,
 };
 
+/* These carry no credential, and servers repeat or store them, often in another case or in pieces,
+ * which no search would find. */
+static const char *const REPEATED[] = {
+    "Access-Control-Request-Headers",
+    "Access-Control-Request-Method",
+    "Origin",
+    "Referer",
+    "User-Agent",
+    "Accept",
+    "Accept-Language",
+    "Content-Type",
+    "Content-Disposition",
+    "Range",
+    "X-Request-Id",
+    "X-Correlation-Id",
+    NULL,
+};
+
 /* With these, some servers act on another method or path than the one that was allowed. */
 static const char *const OVERRIDES[] = {
     "X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override",
@@ -144,7 +162,9 @@ bool tv_request_write(TvSession *session, const TvHttpHead *request, const char 
              tv_http_name_among(header->name, LIST("Accept-Encoding", "Sec-WebSocket-Extensions"))))
             continue;
         g_autoptr(GError) error = NULL;
-        g_autofree char *value = tv_swap_header(swap, header->value, &error);
+        g_autofree char *value = tv_http_name_among(header->name, REPEATED)
+                                     ? g_strdup(header->value)
+                                     : tv_swap_header(swap, header->value, &error);
         if (!value)
             return tv_session_fail(session, "%s", error->message);
         tv_http_write_header(out, header->name, value);

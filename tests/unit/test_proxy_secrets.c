@@ -50,6 +50,16 @@ static void puts_values_in_headers_only(G_GNUC_UNUSED void **state)
     assert_int_equal(done.echoes, 3);
 }
 
+static void keeps_values_out_of_headers_that_servers_repeat(G_GNUC_UNUSED void **state)
+{
+    g_auto(Wire) wire = wire_open();
+    say(&wire.guest, HEAD "access-control-request-headers: " PLACEHOLDER
+                          "\r\nX-Api-Key: " PLACEHOLDER "\r\n\r\n");
+    allow(&wire, &SECRET);
+    g_autofree char *head = hear_head(&wire.server);
+    assert_contains(head, "request-headers: " PLACEHOLDER "\r\nX-Api-Key: " VALUE "\r\n");
+}
+
 static void takes_each_request_s_secrets_anew(G_GNUC_UNUSED void **state)
 {
     const TvProxySecret rotated = {PLACEHOLDER, "second", true};
@@ -479,6 +489,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(puts_values_in_headers_only),
+        cmocka_unit_test(keeps_values_out_of_headers_that_servers_repeat),
         cmocka_unit_test(takes_each_request_s_secrets_anew),
         cmocka_unit_test(works_inside_basic_authentication),
         cmocka_unit_test(hides_an_earlier_request_s_basic_login),

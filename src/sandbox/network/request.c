@@ -207,6 +207,10 @@ TvProxyEvent tv_request_serve(TvConnection *connection, const TvProxyEvent *aske
     g_clear_pointer(&request.access, tv_access_unref);
     if (request.allowed)
         return request.end;
-    tv_proxy_refuse(connection->line, status_for(error), error->message);
+    /* The host's own faults name its paths, and reach the caller by another way. */
+    const bool is_private = error->code == TV_ERROR_HOST || error->code == TV_ERROR_DAMAGED;
+    tv_proxy_refuse(connection->line, status_for(error),
+                    is_private ? "the host could not make this request; toolvm's warning says why"
+                               : error->message);
     return tv_proxy_next(connection->line, connection->cancel[0]);
 }
