@@ -16,14 +16,20 @@ export function start() {
   const alone = (work) => () => settle().then(() => timed(work));
   return Rig.with('pool: 2', (warm) =>
     Rig.with('pool: 0', async (cold) => {
-      const { pooled, restored, runsc } = await sideBySide(21, {
+      let sandbox = '';
+      const runTrue = () => timed(() => cold.call('exec', { sandbox, argv: ['true'] }));
+      const { pooled, restored, runsc, restore, first } = await sideBySide(21, {
         pooled: alone(() => warm.cli('run', '--', 'true')),
         restored: alone(() => cold.cli('run', '--', 'true')),
         runsc: alone(() => execFileSync('runsc', [...gvisor, 'do', 'true'], { stdio: 'ignore' })),
+        restore: alone(async () => (sandbox = await cold.create())),
+        first: () => runTrue().finally(() => cold.call('sandbox_destroy', { sandbox })),
       });
       return [
         ratio('`run -- true` from the pool, to `runsc do true`', pooled, runsc, 0.6),
         ratio('The same with `pool: 0`', restored, runsc, 1.5),
+        ratio('Its restore alone', restore, runsc),
+        ratio('Its first command alone', first, runsc),
       ];
     }),
   );

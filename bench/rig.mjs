@@ -82,13 +82,27 @@ export function mebibytesOf(pid, file, label) {
 }
 
 /**
+ * A file of each thread, but for those that end meanwhile.
+ * @param {number} pid
+ * @param {string} file
+ */
+function readThreads(pid, file) {
+  return fs.readdirSync(`/proc/${pid}/task`).flatMap((task) => {
+    try {
+      return [fs.readFileSync(`/proc/${pid}/task/${task}/${file}`, 'utf8')];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/**
  * @param {number} pid
  * @returns {number[]}
  */
 export function descendantsOf(pid) {
-  const children = fs
-    .readdirSync(`/proc/${pid}/task`)
-    .flatMap((task) => fs.readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').split(' '))
+  const children = readThreads(pid, 'children')
+    .flatMap((list) => list.split(' '))
     .filter(Boolean)
     .map(Number);
   return children.flatMap((child) => [child, ...descendantsOf(child)]);
@@ -163,9 +177,7 @@ export class Rig {
   // CPU seconds that the daemon and its jails have used.
   get cpuSeconds() {
     const nanoseconds = [this.daemon, ...descendantsOf(this.daemon)].flatMap((pid) =>
-      fs
-        .readdirSync(`/proc/${pid}/task`)
-        .map((task) => parseInt(fs.readFileSync(`/proc/${pid}/task/${task}/schedstat`, 'utf8'))),
+      readThreads(pid, 'schedstat').map((line) => parseInt(line)),
     );
     return nanoseconds.reduce((sum, value) => sum + value) / 1e9;
   }
