@@ -97,6 +97,16 @@ static bool add_option(json_t *settings, const TvOption *option, GError **error)
     return true;
 }
 
+static void warn_of_namesakes(const GPtrArray *mounts)
+{
+    for (guint i = 0; i < mounts->len; i++) {
+        const TvMount *mount = mounts->pdata[i];
+        if (tv_mount_is_volume(mount) && g_file_test(mount->source, G_FILE_TEST_IS_DIR))
+            tv_cli_say("%s names a volume; for the folder here, write ./%s", mount->source,
+                       mount->source);
+    }
+}
+
 TvGrant *tv_flags_grant(const TvFlags *flags, GError **error)
 {
     g_autoptr(json_t) settings = json_object();
@@ -104,5 +114,8 @@ TvGrant *tv_flags_grant(const TvFlags *flags, GError **error)
         if (!add_option(settings, option, error))
             return NULL;
     g_autofree char *folder = g_get_current_dir();
-    return tv_grant_parse(settings, folder, error);
+    TvGrant *grant = tv_grant_parse(settings, folder, error);
+    if (grant)
+        warn_of_namesakes(grant->mounts);
+    return grant;
 }

@@ -173,6 +173,14 @@ test('a folder that would hand over the host is refused', async (t) => {
   assert.equal(await own.ok(['run', '--mount', '~/project:/x', '--', 'echo', 'ran']), 'ran\n');
 });
 
+test('a volume that is named like a folder here gets a warning', async () => {
+  const complaintOf = async (source) => (await home.run(['mcp', '--mount', `${source}:/x:rw`])).stderr;
+  assert.equal(await complaintOf('namesake'), '');
+  fs.mkdirSync(`${home.scratch}/namesake`);
+  assert.match(await complaintOf('namesake'), /names a volume; for the folder here, write \.\/namesake/);
+  assert.equal(await complaintOf('./namesake'), '');
+});
+
 test('a volume outlives its sandboxes, and goes only when none uses it', async () => {
   await assertRefused(['run', '--mount', 'cache:/cache', '--', 'true'], /no such volume.*\.\/cache/);
   await home.ok(['run', '--mount', 'cache:/cache:rw', '--', 'sh', '-c', 'echo kept >/cache/file']);
