@@ -15,6 +15,7 @@
 
 static const TvImage *image;
 
+/* With the fields that the daemon sends for a tool call. */
 static TvMessage *command(const char *const *argv)
 {
     TvMessage *request = tv_request_new("exec");
@@ -27,7 +28,9 @@ static TvMessage *command(const char *const *argv)
         tv_message_add(&request, "env", variable);
     }
     tv_message_add(&request, "cwd", image->workdir);
+    tv_message_add_number(&request, "make_cwd", 1);
     tv_message_add(&request, "user", image->user);
+    tv_message_add_number(&request, "timeout_ms", PATIENCE_MS);
     return request;
 }
 
