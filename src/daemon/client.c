@@ -17,8 +17,7 @@ struct TvClient {
     TvWait wait;
     int64_t heartbeat_ms;
     int64_t opened_at;
-    TvChannel *channel;
-    GThread *mover;
+    TvChannel *channel; /* the stream keeps it alive */
     TvStream *stream;
     GString *result;
     bool started;
@@ -26,12 +25,9 @@ struct TvClient {
 
 void tv_client_free(TvClient *client)
 {
-    tv_stream_clear(&client->stream);
-    if (client->mover) {
+    if (client->channel)
         tv_channel_end(client->channel, TV_END_CLOSED);
-        g_thread_join(client->mover);
-    }
-    g_clear_pointer(&client->channel, tv_channel_unref);
+    tv_stream_clear(&client->stream);
     g_string_free(client->result, true);
     g_free(client);
 }
@@ -131,6 +127,7 @@ static TvMessage *opening(const TvClientRequest *request)
 static void *move_frames(void *channel)
 {
     tv_channel_run(channel);
+    tv_channel_unref(channel);
     return NULL;
 }
 
@@ -146,13 +143,18 @@ static TvClient *open_call(const TvClientRequest *request, GError **error)
                          request->heartbeat_ms,
                          tv_clock_ms(),
                          .result = g_string_new(NULL)};
-    if (!(client->channel = tv_channel_new(socket, &(TvChannelRole){0})) ||
-        !(client->stream = tv_channel_open(client->channel, opening(request)))) {
+    TvChannel *channel = tv_channel_new(socket, &(TvChannelRole){0});
+    GThread *mover = channel && (client->stream = tv_channel_open(channel, opening(request)))
+                         ? g_thread_try_new("frames", move_frames, channel, NULL)
+                         : NULL;
+    if (!mover) {
         tv_set_errno(error, "cannot call the daemon");
+        g_clear_pointer(&channel, tv_channel_unref);
         return NULL;
     }
-    client->mover = g_thread_try_new("frames", move_frames, client->channel, error);
-    return client->mover ? g_steal_pointer(&client) : NULL;
+    g_thread_unref(mover);
+    client->channel = channel;
+    return g_steal_pointer(&client);
 }
 
 static TvFlow send_and_await_start(TvClient *client, const char *body)

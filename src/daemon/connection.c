@@ -12,6 +12,8 @@
 
 struct TvConnections {
     TvCall blank;
+    GThreadPool *movers;
+    GThreadPool *callers;
     GMutex lock;
     GCond changed;
     GList *open;
@@ -23,7 +25,7 @@ typedef struct {
     int socket; /* the channel's */
     TvChannel *channel;
     TvStream *stream;
-    GThread *caller;
+    int workers;
 } Connection;
 
 static void add_text(TvMessage **message, const char *key, const char *text)
@@ -104,7 +106,21 @@ static json_t *answer(Connection *connection, GError **error)
     return call.submit(&call, error);
 }
 
-static void *run_call(void *data)
+/* The last of its threads frees it. */
+static void leave(Connection *connection)
+{
+    if (!g_atomic_int_dec_and_test(&connection->workers))
+        return;
+    TvConnections *all = connection->all;
+    TV_LOCKED(&all->lock);
+    all->open = g_list_remove(all->open, connection);
+    all->used_at = tv_clock_ms();
+    g_cond_signal(&all->changed);
+    tv_channel_unref(connection->channel);
+    g_free(connection);
+}
+
+static void run_call(void *data, G_GNUC_UNUSED void *shared)
 {
     Connection *connection = data;
     g_autoptr(GError) error = NULL;
@@ -119,62 +135,46 @@ static void *run_call(void *data)
         add_text(&end, "error", error->message);
     }
     tv_stream_close(connection->stream, end);
-    return NULL;
+    leave(connection);
 }
 
 static void start_call(TvStream *stream, void *data)
 {
     Connection *connection = data;
-    if (!connection->caller) {
-        connection->stream = stream;
-        if ((connection->caller = g_thread_try_new("call", run_call, connection, NULL)))
-            return;
+    if (connection->stream) {
+        tv_stream_close(stream, NULL);
+        return;
     }
-    tv_stream_close(stream, NULL);
+    connection->stream = stream;
+    g_atomic_int_inc(&connection->workers);
+    g_thread_pool_push(connection->all->callers, connection, NULL);
 }
 
-static void forget(Connection *connection)
-{
-    TvConnections *all = connection->all;
-    TV_LOCKED(&all->lock);
-    all->open = g_list_remove(all->open, connection);
-    all->used_at = tv_clock_ms();
-    g_cond_signal(&all->changed);
-    g_clear_pointer(&connection->channel, tv_channel_unref);
-    g_free(connection);
-}
-
-static void *run_connection(void *data)
+static void move_frames(void *data, G_GNUC_UNUSED void *shared)
 {
     Connection *connection = data;
     tv_channel_run(connection->channel);
     shutdown(connection->socket, SHUT_RDWR);
-    if (connection->caller)
-        g_thread_join(connection->caller);
-    forget(connection);
-    return NULL;
+    leave(connection);
 }
 
 void tv_connections_add(TvConnections *all, int socket)
 {
-    Connection *connection = g_new(Connection, 1);
-    *connection = (Connection){all, socket};
-    connection->channel = tv_channel_new(socket, &(TvChannelRole){start_call, connection});
-    g_mutex_lock(&all->lock);
+    g_autofree Connection *connection = g_new(Connection, 1);
+    *connection = (Connection){all, socket, .workers = 1};
+    if (!(connection->channel = tv_channel_new(socket, &(TvChannelRole){start_call, connection})))
+        return;
+    TV_LOCKED(&all->lock);
     all->open = g_list_prepend(all->open, connection);
-    g_mutex_unlock(&all->lock);
-    GThread *thread =
-        connection->channel ? g_thread_try_new("client", run_connection, connection, NULL) : NULL;
-    if (thread)
-        g_thread_unref(thread);
-    else
-        forget(connection);
+    g_thread_pool_push(all->movers, g_steal_pointer(&connection), NULL);
 }
 
 TvConnections *tv_connections_new(const TvCall *blank)
 {
     TvConnections *all = g_new(TvConnections, 1);
-    *all = (TvConnections){*blank, .used_at = tv_clock_ms()};
+    *all = (TvConnections){*blank, g_thread_pool_new(move_frames, NULL, -1, false, NULL),
+                           g_thread_pool_new(run_call, NULL, -1, false, NULL),
+                           .used_at = tv_clock_ms()};
     g_mutex_init(&all->lock);
     g_cond_init(&all->changed);
     return all;
@@ -197,6 +197,8 @@ void tv_connections_free(TvConnections *all)
     while (all->open)
         g_cond_wait(&all->changed, &all->lock);
     g_mutex_unlock(&all->lock);
+    g_thread_pool_free(all->movers, false, true);
+    g_thread_pool_free(all->callers, false, true);
     g_mutex_clear(&all->lock);
     g_cond_clear(&all->changed);
     g_free(all);
