@@ -161,10 +161,12 @@ bool tv_request_write(TvSession *session, const TvHttpHead *request, const char 
             (swap->count &&
              tv_http_name_among(header->name, LIST("Accept-Encoding", "Sec-WebSocket-Extensions"))))
             continue;
+        if (tv_http_name_among(header->name, REPEATED)) {
+            tv_http_write_header(out, header->name, header->value);
+            continue;
+        }
         g_autoptr(GError) error = NULL;
-        g_autofree char *value = tv_http_name_among(header->name, REPEATED)
-                                     ? g_strdup(header->value)
-                                     : tv_swap_header(swap, header->value, &error);
+        g_autofree char *value = tv_swap_header(swap, header->value, &error);
         if (!value)
             return tv_session_fail(session, "%s", error->message);
         tv_http_write_header(out, header->name, value);
