@@ -92,6 +92,19 @@ test('copies start from the same moment, and never affect each other', async () 
   await home.ok(['rm', ...copies]);
 });
 
+// With no process started, since a kernel that has run for a while reseeds itself.
+test("sandboxes of one template differ from their kernels' first random bytes on", async () => {
+  const { home, create } = shared;
+  const draws = new Set();
+  for (let i = 0; i < 5; i++) {
+    const sandbox = await create();
+    await home.ok(['cp', `${sandbox}:/proc/sys/kernel/random/uuid`, 'uuid']);
+    draws.add(fs.readFileSync(path.join(home.scratch, 'uuid'), 'utf8'));
+    await home.ok(['rm', sandbox]);
+  }
+  assert.equal(draws.size, 5);
+});
+
 test('ten restores of one snapshot have their own random bytes, and the present time', async () => {
   const { home, create, shell } = shared;
   const origin = await create();
