@@ -8,13 +8,9 @@ static const char *package_of(const char *program)
     static const struct {
         const char *program, *package;
     } PACKAGES[] = {
-        {"bwrap", "bubblewrap"},
-        {"mke2fs", "e2fsprogs"},
-        {"newuidmap", "uidmap"},
-        {"qemu-img", "qemu-utils"},
-        {"tar2sqfs", "squashfs-tools-ng"},
-        {"sqfs2tar", "squashfs-tools-ng"},
-        {"qemu-system-x86_64", "qemu-system-x86"},
+        {"bwrap", "bubblewrap"},           {"mke2fs", "e2fsprogs"},
+        {"qemu-img", "qemu-utils"},        {"tar2sqfs", "squashfs-tools-ng"},
+        {"sqfs2tar", "squashfs-tools-ng"}, {"qemu-system-x86_64", "qemu-system-x86"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(PACKAGES); i++)
         if (g_str_equal(PACKAGES[i].program, program))
@@ -57,4 +53,23 @@ bool tv_program_run(const char *const *argv, char **output, GError **error)
     if (output)
         *output = g_steal_pointer(&printed);
     return true;
+}
+
+static void leave_session(G_GNUC_UNUSED void *data)
+{
+    setsid();
+}
+
+bool tv_program_start_self(const char *const *argv, const char *variable, const char *value,
+                           int *errors, GError **error)
+{
+    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), variable, value, true);
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_strv_builder_add(words, "/proc/self/exe");
+    g_strv_builder_addv(words, (const char **)argv);
+    g_auto(GStrv) command = g_strv_builder_end(words);
+    const GSpawnFlags flags = G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_STDOUT_TO_DEV_NULL |
+                              (errors ? 0 : G_SPAWN_STDERR_TO_DEV_NULL);
+    return g_spawn_async_with_pipes("/", command, env, flags, leave_session, NULL, NULL, NULL, NULL,
+                                    errors, error);
 }

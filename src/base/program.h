@@ -12,3 +12,8 @@ char *tv_program_find(const char *name, GError **error);
 /* Runs a program to its end, outside any jail, so on trusted input only. An error quotes its
  * stderr. `output`, if given, receives its stdout. */
 bool tv_program_run(const char *const *argv, char **output, GError **error);
+
+/* Starts this program again, detached, with one variable set. argv[0] is its name. `errors`, if
+ * given, receives a pipe from its stderr. */
+bool tv_program_start_self(const char *const *argv, const char *variable, const char *value,
+                           int *errors, GError **error);

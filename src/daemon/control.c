@@ -1,6 +1,7 @@
 /* Starts and ends a state folder's daemon from outside. */
 #include "daemon/control.h"
 
+#include "base/program.h"
 #include "daemon/socket.h"
 
 #include <poll.h>
@@ -10,19 +11,11 @@
 #define COMPLAINT_MAX 4096
 #define PREFIX "toolvm: "
 
-static void leave_session(G_GNUC_UNUSED void *data)
-{
-    setsid();
-}
-
 bool tv_daemon_start(const char *state, GError **error)
 {
-    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "TOOLVM_HOME", state, true);
-    const char *const argv[] = {"/proc/self/exe", "toolvm", "daemon", "--on-demand", NULL};
+    const char *const argv[] = {"toolvm", "daemon", "--on-demand", NULL};
     g_autofd int errors = -1;
-    if (!g_spawn_async_with_pipes("/", (char **)argv, env,
-                                  G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_STDOUT_TO_DEV_NULL,
-                                  leave_session, NULL, NULL, NULL, NULL, &errors, error))
+    if (!tv_program_start_self(argv, "TOOLVM_HOME", state, &errors, error))
         return false;
 
     /* It closes its stderr once it listens. */

@@ -2,20 +2,18 @@
  * holder disconnect it and connect it elsewhere. So the proxy gives up every call that can. */
 #include "egress/confine.h"
 
-#include <seccomp.h>
+#include "vm/jail_filter.h"
 
 static const char REFUSED[] =
     "connect bind listen accept accept4 sendmsg sendmmsg setsockopt ioctl socket execve execveat";
 
 static bool add_rules(scmp_filter_ctx filter)
 {
-    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
-    g_auto(GStrv) names = g_strsplit(REFUSED, " ", -1);
-    for (char **name = names; *name; name++)
-        if (seccomp_rule_add(filter, refuse, seccomp_syscall_resolve_name(*name), 0) != 0)
-            return false;
+    if (!tv_filter_refuse(filter, REFUSED))
+        return false;
     /* With an address and MSG_FASTOPEN, this connects too. */
-    return seccomp_rule_add(filter, refuse, SCMP_SYS(sendto), 1, SCMP_A4(SCMP_CMP_NE, 0)) == 0;
+    return seccomp_rule_add(filter, TV_FILTER_REFUSAL, SCMP_SYS(sendto), 1,
+                            SCMP_A4(SCMP_CMP_NE, 0)) == 0;
 }
 
 bool tv_proxy_confine(GError **error)

@@ -2,6 +2,7 @@
 #include "image/setup.h"
 
 #include "base/file.h"
+#include "base/program.h"
 #include "base/units.h"
 #include "image/recipe.h"
 
@@ -188,21 +189,6 @@ bool tv_setup_cancel(void)
     return tv_recipe_cancel();
 }
 
-static void leave_session(void *data G_GNUC_UNUSED)
-{
-    setsid();
-}
-
-static bool start_detached(const char *cache, GError **error)
-{
-    g_auto(GStrv) env = g_environ_setenv(g_get_environ(), "TOOLVM_CACHE", cache, true);
-    const char *const argv[] = {"/proc/self/exe", "toolvm", "setup", NULL};
-    return g_spawn_async("/", (char **)argv, env,
-                         G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_STDOUT_TO_DEV_NULL |
-                             G_SPAWN_STDERR_TO_DEV_NULL,
-                         leave_session, NULL, NULL, error);
-}
-
 char *tv_setup_in_background(const char *cache)
 {
     g_autoptr(GError) error = NULL;
@@ -211,7 +197,8 @@ char *tv_setup_in_background(const char *cache)
     if (lock >= 0) {
         write_status(cache, "");
         if (tv_setup_check_host(cache, &error))
-            start_detached(cache, &error);
+            tv_program_start_self((const char *[]){"toolvm", "setup", NULL}, "TOOLVM_CACHE", cache,
+                                  NULL, &error);
     }
 
     if (error && !g_error_matches(error, TV_ERROR, TV_ERROR_CONFLICT))

@@ -33,7 +33,7 @@ static char *get(const char *folder, const char *name)
     return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
 }
 
-bool tv_cgroup_adopt_at(const char *folder, GError **error)
+static bool adopt_at(const char *folder, GError **error)
 {
     g_autofree char *members = get(folder, "cgroup.procs");
     g_autofree char *self = g_strdup_printf("%d", getpid());
@@ -55,7 +55,7 @@ bool tv_cgroup_adopt(GError **error)
     if (!g_str_has_prefix(membership, "0::"))
         return tv_fail(error, TV_ERROR_HOST, "the host does not use cgroup v2 alone");
     g_autofree char *folder = g_build_filename("/sys/fs/cgroup", membership + strlen("0::"), NULL);
-    return tv_cgroup_adopt_at(folder, error);
+    return adopt_at(folder, error);
 }
 
 bool tv_cgroup_is_adopted(void)

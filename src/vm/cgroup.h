@@ -14,9 +14,6 @@ typedef struct {
  * not. Call it once, before the first jail. */
 bool tv_cgroup_adopt(GError **error);
 
-/* The same for the cgroup at `folder`. */
-bool tv_cgroup_adopt_at(const char *folder, GError **error);
-
 bool tv_cgroup_is_adopted(void);
 
 /* Leaves *cgroup NULL when none was adopted. A limit of 0 is none. */

@@ -5,7 +5,6 @@
 #include "base/file.h"
 
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -24,24 +23,31 @@ static const char REFUSED[] =
     "init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff "
     "syslog acct quotactl settimeofday clock_settime adjtimex clock_adjtime iopl ioperm";
 
+bool tv_filter_refuse(scmp_filter_ctx filter, const char *calls)
+{
+    g_auto(GStrv) names = g_strsplit(calls, " ", -1);
+    for (char **name = names; *name; name++)
+        if (seccomp_rule_add(filter, TV_FILTER_REFUSAL, seccomp_syscall_resolve_name(*name), 0) !=
+            0)
+            return false;
+    return true;
+}
+
 static bool add_rules(scmp_filter_ctx filter)
 {
-    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
-    g_auto(GStrv) names = g_strsplit(REFUSED, " ", -1);
-    for (char **name = names; *name; name++)
-        if (seccomp_rule_add(filter, refuse, seccomp_syscall_resolve_name(*name), 0) != 0)
-            return false;
+    if (!tv_filter_refuse(filter, REFUSED))
+        return false;
 
     /* A filter cannot read clone3's flags; at ENOSYS the C library uses clone. A vsock would reach
      * past the network namespace. */
     return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) == 0 &&
-           seccomp_rule_add(filter, refuse, SCMP_SYS(clone), 1,
+           seccomp_rule_add(filter, TV_FILTER_REFUSAL, SCMP_SYS(clone), 1,
                             SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)) == 0 &&
-           seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_NE, AF_UNIX)) ==
-               0 &&
-           seccomp_rule_add(filter, refuse, SCMP_SYS(socketpair), 1,
+           seccomp_rule_add(filter, TV_FILTER_REFUSAL, SCMP_SYS(socket), 1,
                             SCMP_A0(SCMP_CMP_NE, AF_UNIX)) == 0 &&
-           seccomp_rule_add(filter, refuse, SCMP_SYS(ioctl), 1,
+           seccomp_rule_add(filter, TV_FILTER_REFUSAL, SCMP_SYS(socketpair), 1,
+                            SCMP_A0(SCMP_CMP_NE, AF_UNIX)) == 0 &&
+           seccomp_rule_add(filter, TV_FILTER_REFUSAL, SCMP_SYS(ioctl), 1,
                             SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI)) == 0;
 }
 
