@@ -63,7 +63,7 @@ static bool understand(TvCall *call, json_t **checked, GError **error)
     if (!tv_round_open(call->round, &call->by, operation->name, *checked, error) ||
         !find_sandbox(call, error))
         return false;
-    tv_intent_liken(call->intent, operation, call->role);
+    tv_intent_restate(call->intent, call);
     return !operation->resolve || operation->resolve(call, call->intent, error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "config/spelling.h"
+#include "gate/call.h"
 
 /* The log has the name in plain text, also of a call that is refused. MCP advises 128. */
 #define NAME_BYTES_MAX 512
@@ -26,7 +27,7 @@ void tv_intent_judge_as(TvIntent *intent, const char *tool)
     intent->tool = g_strdup(tool);
 }
 
-void tv_intent_liken(TvIntent *intent, const TvOperation *operation, TvRole role)
+static void liken(TvIntent *intent, const TvOperation *operation, TvRole role)
 {
     if (!operation->judged_as || (operation->copies_tree && role == TV_ROLE_OPERATOR))
         return;
@@ -35,6 +36,13 @@ void tv_intent_liken(TvIntent *intent, const TvOperation *operation, TvRole role
         return;
     json_object_set(intent->arguments, "tree", json_object_get(intent->arguments, "path"));
     tv_intent_leave_open(intent, "path");
+}
+
+void tv_intent_restate(TvIntent *intent, const TvCall *call)
+{
+    liken(intent, call->operation, call->role);
+    if (call->operation->restate)
+        call->operation->restate(call, intent);
 }
 
 void tv_intent_leave_open(TvIntent *intent, const char *argument)

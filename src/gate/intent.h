@@ -4,7 +4,7 @@
 #include "gate/operation.h"
 
 /* The gate fills it from the operation and its checked arguments, and owns it. The operation's
- * `resolve` may then say more. */
+ * `restate` and `resolve` may then say more. */
 struct TvIntent {
     /* "exec", "egress_request", "notes__write_file" (under `wrap` too), or for another method of a
      * hosted server, "notes__resources/read". */
@@ -26,8 +26,8 @@ void tv_intent_init(TvIntent *intent, const TvOperation *operation, const json_t
 /* Has the policy judge the call as that tool of toolvm's too. */
 void tv_intent_judge_as(TvIntent *intent, const char *tool);
 
-/* The same for the operation's `judged_as`, if it has one that holds for this role. */
-void tv_intent_liken(TvIntent *intent, const TvOperation *operation, TvRole role);
+/* Applies the operation's `judged_as` and `restate`: all that needs no daemon. */
+void tv_intent_restate(TvIntent *intent, const TvCall *call);
 
 /* For an argument whose value is not known before the call runs: it is present, and no test of it
  * can be evaluated, which never allows. */

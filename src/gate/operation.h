@@ -57,8 +57,12 @@ typedef struct {
     /* It carries all that is below `path`, so that tool's rules cannot tell which files. They leave
      * an operator's copies alone. */
     bool copies_tree;
-    /* Says what the call means to do, where its name and arguments do not. It runs once those are
-     * checked, and before anything is judged. */
+    /* Says what the call means to do, where its name and arguments do not. `policy check` runs it
+     * too, so it reads only the call's operation, role, `by` and arguments, which may be unchecked.
+     */
+    void (*restate)(const TvCall *call, TvIntent *intent);
+    /* The same for what takes a sandbox or the daemon's state, or can fail. It runs after that,
+     * once the arguments are checked, and before anything is judged. */
     bool (*resolve)(const TvCall *call, TvIntent *intent, GError **error);
     bool no_tool; /* open to an agent's door, but never shown to a model or called by one */
     /* It looks after things, and not into them: an operator may do it to any subject's, and if it

@@ -153,12 +153,12 @@ static json_t *decide(const TvConfig *config, const Trial *trial, const TvOperat
                          lacks_role ? "only the user may call it" : "no policy governs it",
                          "rules");
     g_autofree char *own_subject = g_strdup_printf("uid:%u", geteuid());
-    const TvRequester by = {trial->tenant ? trial->tenant : TV_TENANT_LOCAL,
-                            trial->subject ? trial->subject : own_subject, .groups = trial->groups,
-                            .scopes = trial->scopes};
+    const TvRequester by = {trial->tenant, trial->subject ? trial->subject : own_subject, config,
+                            .groups = trial->groups, .scopes = trial->scopes};
     g_auto(TvIntent) intent = {0};
     tv_intent_init(&intent, operation, trial->arguments);
-    tv_intent_liken(&intent, operation, role);
+    tv_intent_restate(&intent,
+                      &(TvCall){operation, .role = role, .by = by, .arguments = trial->arguments});
     TvPolicyCase call = tv_policy_case_of(&by, role, operation);
     call.tool = operation->judged_as ? intent.tool : trial->tool;
     call.server = trial->server;
@@ -183,6 +183,9 @@ json_t *tv_trial_run(const TvConfig *config, const TvSetting *written, GError **
     TvOperation operation = {0};
     if (!tv_setting_read_section(written, KEYS, &trial, error))
         return NULL;
+    if (!trial.tenant)
+        trial.tenant = g_strdup(TV_TENANT_LOCAL);
+    config = tv_config_for(config, trial.tenant);
     if (!trial.tool || !identify(config, &trial, &operation)) {
         tv_setting_set_error(written, error,
                              "expected a `tool` such as exec, egress_request or SERVER__TOOL");

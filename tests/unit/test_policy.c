@@ -512,6 +512,15 @@ static void a_rule_about_a_tool_holds_for_those_that_do_the_same(G_GNUC_UNUSED v
     }
 }
 
+static void a_case_has_its_own_tenants_servers(G_GNUC_UNUSED void **state)
+{
+    static const char POLICY[] =
+        "{rules: [{name: stay-in, effect: deny, does: outward}]}\n"
+        "tenants: {acme: {servers: {mail: {command: [x], labels: [outward]}}}}";
+    assert_outcome(POLICY, "{'tool': 'mail__send', 'tenant': 'acme'}", "deny by stay-in");
+    assert_outcome(POLICY, "{'tool': 'mail__send', 'tenant': 'other'}", "allow by default");
+}
+
 int main(void)
 {
     tv_operations_declare();
@@ -527,6 +536,7 @@ int main(void)
         cmocka_unit_test(nothing_weakens_a_default_of_deny_by_accident),
         cmocka_unit_test(rules_choose_by_caller_tool_and_taint),
         cmocka_unit_test(a_rule_about_a_tool_holds_for_those_that_do_the_same),
+        cmocka_unit_test(a_case_has_its_own_tenants_servers),
         cmocka_unit_test(a_leak_is_asked_about_whatever_allows_the_tool),
         cmocka_unit_test(a_rename_makes_nothing_easier_to_read),
         cmocka_unit_test(a_refusal_says_what_would_do),

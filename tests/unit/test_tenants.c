@@ -8,6 +8,7 @@
 #include "gate/gate.h"
 #include "gate/identity/tokens.h"
 #include "gate/tasks.h"
+#include "gate/trial.h"
 #include "sandbox/access.h"
 #include "sandbox/belongings.h"
 #include "sandbox/quota.h"
@@ -586,6 +587,20 @@ static void the_policy_judges_a_tokens_own_work_too(void **state)
     assert_answer(*state, OPERATOR, "secret_list", "{}", "\"TEAM\"");
 }
 
+/* `policy check` must give the gate's `refusal` in the same words, or with none, allow. */
+static void assert_check_agrees(const World *world, Caller caller, const char *operation,
+                                const char *arguments, const char *refusal)
+{
+    g_autofree char *text = g_strdelimit(g_strdup(arguments), "'", '"');
+    g_autoptr(json_t) written =
+        json_pack("{ss ss ss ss ss}", "tool", operation, "arguments", text, "tenant", caller.tenant,
+                  "subject", caller.subject, "role", tv_role_names[caller.role]);
+    g_autoptr(json_t) result = tv_trial_run(world->config, &(TvSetting){written}, NULL);
+    assert_string_equal(tv_json_text(result, "decision"), refusal ? "deny" : "allow");
+    if (refusal)
+        assert_contains(refusal, tv_json_text(result, "why"));
+}
+
 /* With no `rule` the call must pass the policy; it then fails, as this sandbox cannot wake. */
 static void assert_ruled(const World *world, Caller caller, const char *operation,
                          const char *arguments, const char *rule)
@@ -596,6 +611,8 @@ static void assert_ruled(const World *world, Caller caller, const char *operatio
         assert_contains(said, rule);
     else if (g_str_has_prefix(said, "denied") || g_str_has_prefix(said, "invalid"))
         fail_msg("%s was refused: %s", operation, said);
+    if (!rule || g_str_has_prefix(said, "denied"))
+        assert_check_agrees(world, caller, operation, all, rule ? said : NULL);
 }
 
 static void a_tools_rules_hold_for_the_command_lines_ways_to_do_the_same(void **state)

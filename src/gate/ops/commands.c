@@ -19,14 +19,13 @@
         "columns", TV_TYPE_INTEGER, "Of its terminal.", .min = 1, .max = G_MAXUINT16               \
     }
 
-static bool name_action(const TvCall *call, TvIntent *intent, G_GNUC_UNUSED GError **error)
+static void name_action(const TvCall *call, TvIntent *intent)
 {
     const char *action = call->operation->name + strlen("command_");
     json_object_set_new(intent->arguments, "action", json_string(action));
     if (json_object_get(call->arguments, "input_base64") &&
         !json_object_get(call->arguments, "input"))
         tv_intent_leave_open(intent, "input");
-    return true;
 }
 
 static void add_size(TvMessage **request, const json_t *arguments)
@@ -187,7 +186,7 @@ static const TvField KILL_ARGUMENTS[] = {
     {0},
 };
 
-#define AS_PROCESS .judged_as = "process", .resolve = name_action, .no_tool = true
+#define AS_PROCESS .judged_as = "process", .restate = name_action, .no_tool = true
 
 const TvOperation tv_command_operations[] = {
     {"command_start", .effect = TV_EFFECT_WRITE, .arguments = START_ARGUMENTS, .handle = start,

@@ -32,11 +32,10 @@ static bool check_name(const TvCall *call, GError **error)
            tv_fail(error, TV_ERROR_INVALID, "`name` is a single name; put its folders in `path`");
 }
 
-static bool resolve_in(const TvCall *call, TvIntent *intent, G_GNUC_UNUSED GError **error)
+static void restate_in(const TvCall *call, TvIntent *intent)
 {
     if (call->role != TV_ROLE_OPERATOR)
         tv_intent_leave_open(intent, "content");
-    return true;
 }
 
 static json_t *copy_in(const TvCall *call, GError **error)
@@ -72,7 +71,7 @@ static const TvField COPY_OUT[] = {
 const TvOperation tv_copy_operations[] = {
     {"copy_in", .role = TV_ROLE_USER, .effect = TV_EFFECT_WRITE, .destructive = true,
      .arguments = COPY_IN, .handle = copy_in, .permit = check_name, .judged_as = "write_file",
-     .copies_tree = true, .resolve = resolve_in},
+     .copies_tree = true, .restate = restate_in},
     {"copy_out", .role = TV_ROLE_USER, .effect = TV_EFFECT_READ, .arguments = COPY_OUT,
      .handle = copy_out, .judged_as = "read_file", .copies_tree = true},
     {0},

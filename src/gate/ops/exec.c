@@ -122,18 +122,21 @@ static GStrv words_of(const json_t *arguments)
 }
 
 /* A rule about `argv` or `stdin` must not be passed by sending them another way. */
-static bool resolve(const TvCall *call, TvIntent *intent, GError **error)
+static void restate(const TvCall *call, TvIntent *intent)
 {
-    const bool is_encoded = json_object_get(call->arguments, "argv_base64");
-    const bool is_attached = tv_json_flag(call->arguments, "attach");
-    if ((is_encoded && json_object_get(call->arguments, "argv")) ||
-        (is_attached && json_object_get(call->arguments, "stdin")))
+    if (json_object_get(call->arguments, "argv_base64"))
+        tv_intent_leave_open(intent, "argv");
+    if (tv_json_flag(call->arguments, "attach") && call->role != TV_ROLE_OPERATOR)
+        tv_intent_leave_open(intent, "stdin");
+}
+
+static bool check_one_way(const TvCall *call, GError **error)
+{
+    const json_t *arguments = call->arguments;
+    if ((json_object_get(arguments, "argv_base64") && json_object_get(arguments, "argv")) ||
+        (tv_json_flag(arguments, "attach") && json_object_get(arguments, "stdin")))
         return tv_fail(error, TV_ERROR_INVALID,
                        "argv_base64 takes the place of argv, and attach that of stdin; give one");
-    if (is_encoded)
-        tv_intent_leave_open(intent, "argv");
-    if (is_attached && call->role != TV_ROLE_OPERATOR)
-        tv_intent_leave_open(intent, "stdin");
     return true;
 }
 
@@ -222,7 +225,7 @@ const TvOperation tv_exec_operations[] = {
      "shell: files last between calls, and cd and export do not. In the default image, sudo needs "
      "no password.",
      TV_ROLE_AGENT, TV_EFFECT_WRITE, .destructive = true, .arguments = ARGUMENTS,
-     .results = tv_exec_fields, .handle = exec, .resolve = resolve, .narrate = tv_narrate_exec,
-     .venue = TV_VENUE_ROOM},
+     .results = tv_exec_fields, .handle = exec, .restate = restate, .permit = check_one_way,
+     .narrate = tv_narrate_exec, .venue = TV_VENUE_ROOM},
     {0},
 };

@@ -128,18 +128,11 @@ static void judge_all_below(const TvCall *call, TvIntent *intent)
         json_object_set(intent->arguments, "path", paths);
 }
 
-static bool resolve_look(const TvCall *call, TvIntent *intent, G_GNUC_UNUSED GError **error)
+static void restate_look(const TvCall *call, TvIntent *intent)
 {
     if (tv_json_integer(call->arguments, "depth", 1) > 1 ||
         tv_json_flag(call->arguments, "recursive"))
         judge_all_below(call, intent);
-    return true;
-}
-
-static bool resolve_tree_change(const TvCall *call, TvIntent *intent, G_GNUC_UNUSED GError **error)
-{
-    judge_all_below(call, intent);
-    return true;
 }
 
 static bool permit_move(const TvCall *call, GError **error)
@@ -192,7 +185,7 @@ static const TvField WATCH_READ[] = {
 
 #define LOOKS                                                                                      \
     .effect = TV_EFFECT_READ, .handle = ask_guest, .judged_as = "list_files",                      \
-    .resolve = resolve_look, .no_tool = true
+    .restate = restate_look, .no_tool = true
 #define CHANGES                                                                                    \
     .effect = TV_EFFECT_WRITE, .handle = ask_guest, .judged_as = "write_file", .no_tool = true
 
@@ -203,9 +196,8 @@ const TvOperation tv_folder_operations[] = {
     {"file_watch_start", LOOKS, .arguments = WATCH},
     {"file_watch_read", LOOKS, .arguments = WATCH_READ},
     {"file_make_folder", CHANGES, .arguments = PLAIN},
-    {"file_move", CHANGES, .destructive = true, .arguments = MOVE, .resolve = resolve_tree_change,
+    {"file_move", CHANGES, .destructive = true, .arguments = MOVE, .restate = judge_all_below,
      .permit = permit_move},
-    {"file_remove", CHANGES, .destructive = true, .arguments = REMOVE,
-     .resolve = resolve_tree_change},
+    {"file_remove", CHANGES, .destructive = true, .arguments = REMOVE, .restate = judge_all_below},
     {0},
 };

@@ -299,19 +299,15 @@ static json_t *stream_input(const TvCall *call, GError **error)
                : NULL;
 }
 
-static bool resolve_output(G_GNUC_UNUSED const TvCall *call, TvIntent *intent,
-                           G_GNUC_UNUSED GError **error)
+static void restate_output(G_GNUC_UNUSED const TvCall *call, TvIntent *intent)
 {
     json_object_set_new(intent->arguments, "action", json_string("read"));
-    return true;
 }
 
-static bool resolve_input(G_GNUC_UNUSED const TvCall *call, TvIntent *intent,
-                          G_GNUC_UNUSED GError **error)
+static void restate_input(G_GNUC_UNUSED const TvCall *call, TvIntent *intent)
 {
     json_object_set_new(intent->arguments, "action", json_string("write"));
     tv_intent_leave_open(intent, "input");
-    return true;
 }
 
 static const TvField OUTPUT_ARGUMENTS[] = {
@@ -338,8 +334,8 @@ const TvOperation tv_process_operations[] = {
      .results = RESULTS, .handle = act, .narrate = narrate},
     {"process_output", .role = TV_ROLE_USER, .effect = TV_EFFECT_READ,
      .arguments = OUTPUT_ARGUMENTS, .handle = stream_output, .judged_as = "process",
-     .resolve = resolve_output},
+     .restate = restate_output},
     {"process_input", .role = TV_ROLE_USER, .effect = TV_EFFECT_WRITE, .arguments = INPUT_ARGUMENTS,
-     .handle = stream_input, .judged_as = "process", .resolve = resolve_input},
+     .handle = stream_input, .judged_as = "process", .restate = restate_input},
     {0},
 };

@@ -60,7 +60,7 @@ static int64_t asked_ms(const TvCall *call)
     return asked > 0 ? llround(ceil(MIN(asked, BASH_MS))) : 0;
 }
 
-static bool resolve_bash(const TvCall *call, TvIntent *intent, GError **error)
+static void restate_bash(const TvCall *call, TvIntent *intent)
 {
     /* A rule about commands must not refuse a bare restart. */
     if (!json_object_get(intent->arguments, "command"))
@@ -68,7 +68,6 @@ static bool resolve_bash(const TvCall *call, TvIntent *intent, GError **error)
     if (asked_ms(call))
         json_object_set_new(intent->arguments, "timeout_s",
                             json_real((double)asked_ms(call) / 1000));
-    return resolve(call, intent, error);
 }
 
 static bool resolve_skill(const TvCall *call, TvIntent *intent, GError **error)
@@ -201,7 +200,8 @@ static const TvField STOP[] = {TV_FIELD_SANDBOX, FIELD_THREAD, {0}};
     .judged_as = (tool), .no_tool = true, .effect = TV_EFFECT_WRITE, .destructive = true
 
 const TvOperation tv_toolset_operations[] = {
-    {PREFIX "bash", WRITES("exec"), .arguments = BASH, .resolve = resolve_bash, .handle = bash},
+    {PREFIX "bash", WRITES("exec"), .arguments = BASH, .restate = restate_bash, .resolve = resolve,
+     .handle = bash},
     {PREFIX "read", READS("read_file"), .arguments = READ, .resolve = resolve_path, .handle = use},
     {PREFIX "write", WRITES("write_file"), .arguments = WRITE, .resolve = resolve_path,
      .handle = use},

@@ -68,11 +68,9 @@ static json_t *upload(const TvCall *call, GError **error)
     return json_pack("{so sI}", "path", tv_file_path(path), "size", size);
 }
 
-static bool resolve_upload(G_GNUC_UNUSED const TvCall *call, TvIntent *intent,
-                           G_GNUC_UNUSED GError **error)
+static void restate_upload(G_GNUC_UNUSED const TvCall *call, TvIntent *intent)
 {
     tv_intent_leave_open(intent, "content");
-    return true;
 }
 
 static const TvField DOWNLOAD[] = {TV_FIELD_SANDBOX, TV_FIELD_FILE_PATH, TV_FIELD_FILE_USER, {0}};
@@ -89,6 +87,6 @@ const TvOperation tv_transfer_operations[] = {
     {"file_download", .effect = TV_EFFECT_READ, .arguments = DOWNLOAD, .handle = download,
      .judged_as = "read_file", .no_tool = true},
     {"file_upload", .effect = TV_EFFECT_WRITE, .destructive = true, .arguments = UPLOAD,
-     .handle = upload, .judged_as = "write_file", .resolve = resolve_upload, .no_tool = true},
+     .handle = upload, .judged_as = "write_file", .restate = restate_upload, .no_tool = true},
     {0},
 };
