@@ -2,13 +2,16 @@
 #include "gate/screen.h"
 
 #include "base/json.h"
+#include "gate/sieve.h"
 #include "sandbox/access.h"
 #include "sandbox/screening.h"
 
-/* A guest's requests are scanned where their bytes pass. */
+/* A token's copy is scanned as the file tools are, and a guest's requests where their bytes pass.
+ */
 static bool is_screened(const TvCall *call)
 {
-    return call->operation->role == TV_ROLE_AGENT && !call->intent->exempt &&
+    const bool is_tokens_copy = call->operation->copies_tree && tv_sieve_covers_streams(call);
+    return (call->operation->role == TV_ROLE_AGENT || is_tokens_copy) && !call->intent->exempt &&
            !call->intent->destination;
 }
 

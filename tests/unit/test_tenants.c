@@ -681,6 +681,23 @@ static void redaction_does_not_hide_the_folders_that_a_rename_reaches(void **sta
     assert_ruled(*state, OWNER, "file_move", unguarded, "in arguments: redacted]invalid");
 }
 
+static void the_names_in_a_tokens_copy_are_scanned(void **state)
+{
+    static const char *const CALLS[][2] = {
+        {"copy_in", "'path': '/" TENANTS_VALUE "', 'name': 'b'"},
+        {"copy_in", "'path': '/a', 'name': '" TENANTS_VALUE "'"},
+        {"copy_out", "'path': '/" TENANTS_VALUE "'"},
+        {"copy_out", "'path': '/a', 'host': '/" TENANTS_VALUE "'"},
+    };
+    const Caller as_operator = {OWNER.tenant, OWNER.subject, TV_ROLE_OPERATOR};
+    for (size_t i = 0; i < G_N_ELEMENTS(CALLS); i++) {
+        g_autofree char *all = g_strconcat("{'sandbox': '" SANDBOX "', ", CALLS[i][1], "}", NULL);
+        assert_answer(*state, OWNER, CALLS[i][0], all, "scan.arguments.secrets");
+        assert_ruled(*state, as_operator, CALLS[i][0], CALLS[i][1], NULL);
+    }
+    assert_ruled(*state, OWNER, "copy_in", "'path': '/a', 'name': 'b'", NULL);
+}
+
 #define IN_A_WORLD(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -700,6 +717,7 @@ int main(void)
         IN_A_WORLD(a_tools_rules_hold_for_the_command_lines_ways_to_do_the_same),
         IN_A_WORLD(an_argument_that_is_not_known_yet_does_not_pass_for_absent),
         IN_A_WORLD(redaction_does_not_hide_the_folders_that_a_rename_reaches),
+        IN_A_WORLD(the_names_in_a_tokens_copy_are_scanned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 static json_t *carry(const TvCall *call, TvMessage *request, unsigned lanes, GError **error)
 {
     const int64_t disk = tv_sandbox_makeup(call->sandbox)->grant->limits.disk_mb * TV_MIB;
+    const size_t told = json_array_size(json_object_get(call->trace->facts, "found"));
     g_auto(TvErrand) errand = {0};
     TvFlow flow = TV_FLOW_OK;
     if (!tv_errand_begin(&errand, call->sandbox, &call->by, request, error) ||
@@ -16,7 +17,7 @@ static json_t *carry(const TvCall *call, TvMessage *request, unsigned lanes, GEr
         return NULL;
     /* Or a file that was redacted would pass for a true copy. No notice may come within a tree. */
     const json_t *found = json_object_get(call->trace->facts, "found");
-    for (size_t i = 0; i < json_array_size(found); i++)
+    for (size_t i = told; i < json_array_size(found); i++)
         tv_progress(call->by.warnings, "scanning found %s",
                     json_string_value(json_array_get(found, i)));
     const TvMessage *counts = tv_stream_result(errand.stream);
