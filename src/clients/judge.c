@@ -105,6 +105,13 @@ static void judge_texts(const Subject *subject, const json_t *texts, json_t *fou
     }
 }
 
+/* The default in ${NAME:-default} may be a key. */
+static int length_before_default(const char *variable)
+{
+    const char *end = strstr(variable, ":-");
+    return (int)(end ? (size_t)(end - variable) : strlen(variable));
+}
+
 static void judge_values(const Subject *subject, const TvClientEntry *entry)
 {
     g_autoptr(json_t) found = json_array();
@@ -130,7 +137,8 @@ static void judge_values(const Subject *subject, const TvClientEntry *entry)
         if (g_str_has_prefix(name, "command:"))
             report(subject, HOST_COMMAND, "has the editor run ${%s}", name);
         else if (!tv_text_fits(name, "workspaceFolder(Basename)?|userHome|pathSeparator|/"))
-            report(subject, PASSED_VARIABLE, "gets your ${%s}", name);
+            report(subject, PASSED_VARIABLE, "gets your ${%.*s}", length_before_default(name),
+                   name);
     }
 }
 
@@ -193,8 +201,10 @@ static void judge_flag(const Subject *subject, const TvClientEntry *entry, const
         report(subject, PASSED_VARIABLE, "gets your ${%s}", value);
     if (is_variable || tv_text_fits(flag, HARMLESS_FLAGS))
         return;
-    g_autofree char *shown = tv_key_show(NULL, value);
-    report(subject, TOOLVM_GRANT, "is granted %s %s", flag, shown);
+    const char *rest = NULL;
+    g_autofree char *label = tv_text_label(value, &rest);
+    g_autofree char *shown = tv_key_show(label, rest);
+    report(subject, TOOLVM_GRANT, "is granted %s %.*s%s", flag, (int)(rest - value), value, shown);
 }
 
 /* Reads the flags as getopt does. Each of them takes a value. */
@@ -246,8 +256,9 @@ static void judge_entry(const Subject *subject, const TvClientEntry *entry)
     if (url)
         report(subject, REMOTE_SERVER, "connects to %s", url);
     const char *helper = tv_json_text(entry->value, "headersHelper");
-    if (helper)
-        report(subject, HOST_COMMAND, "runs on the host, to make its headers: %s", helper);
+    g_autofree char *shown = helper ? tv_key_show(NULL, helper) : NULL;
+    if (shown)
+        report(subject, HOST_COMMAND, "runs on the host, to make its headers: %s", shown);
     judge_values(subject, entry);
 }
 

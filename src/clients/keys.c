@@ -90,18 +90,22 @@ TvSpan tv_key_find(const char *label, const char *text)
     return is_labelled && (!inside.size || inside.bytes == text) ? tv_span_of(text) : inside;
 }
 
+char *tv_text_label(const char *text, const char **value)
+{
+    *value = text;
+    if (!tv_text_fits(text, "[\\w.-]+=.*|(?i:x-[\\w-]+|authorization):.*|[\\w-]+: .*"))
+        return NULL;
+    const size_t length = strcspn(text, "=:");
+    *value += length + 1 + strspn(text + length + 1, " ");
+    return g_strndup(text, length);
+}
+
 char *tv_word_label(const json_t *words, size_t index, const char **value)
 {
-    const char *word = tv_word(words, index);
     const char *before = index ? tv_word(words, index - 1) : NULL;
-    g_autofree char *label = tv_text_fits(before, "--?[\\w.-]+") ? g_strdup(before) : NULL;
-    *value = word;
-    if (tv_text_fits(word, "[\\w.-]+=.*|(?i:x-[\\w-]+|authorization):.*")) {
-        const size_t length = strcspn(word, "=:");
-        *value += length + 1 + strspn(word + length + 1, " ");
-        g_free(label);
-        label = g_strndup(word, length);
-    }
+    g_autofree char *label = tv_text_label(tv_word(words, index), value);
+    if (!label && tv_text_fits(before, "--?[\\w.-]+"))
+        label = g_strdup(before);
     /* toolvm's own flags name a secret, and do not hold it. */
     const bool names_secret = tv_text_fits(label, "--expose-secret") ||
                               (tv_text_fits(label, "--secret") && strchr(*value, '@'));

@@ -10,8 +10,10 @@ TvSpan tv_key_find(const char *label, const char *text);
 /* The part of a key that is written out, and no variable. */
 TvSpan tv_key_literal(TvSpan key);
 
-/* What labels the word at `index`: the flag before it, or what stands before its "=". *value
- * becomes the rest of the word. NULL for none. */
+/* The name in "NAME=value" or in a header, or NULL. *value becomes the rest of the text. */
+char *tv_text_label(const char *text, const char **value);
+
+/* The same for the word at `index`, which failing that is labelled by the flag before it. */
 char *tv_word_label(const json_t *words, size_t index, const char **value);
 
 /* These hide keys, and are safe for a terminal. A command is quoted as for a shell. */

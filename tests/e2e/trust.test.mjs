@@ -126,6 +126,21 @@ test('what scan takes for a key hides no command, and a key in a script stays hi
   assert.ok(!stdout.includes(KEY), stdout);
 });
 
+test("scan hides a key in a header's flag, a helper and a variable's default", async () => {
+  const wrap = (header) => ({ command: 'toolvm', args: ['wrap', '--header', header, '--url', 'https://example.com/mcp'] });
+  const mcpServers = {
+    a: wrap(`X-API-Key: ${KEY}`),
+    b: wrap(`Api-Key: ${KEY}`),
+    c: wrap('Accept: text/plain'),
+    d: { url: 'https://example.com/mcp', headersHelper: `echo '{"Authorization": "Bearer ${KEY}"}'` },
+    e: { command: 'x', env: { TOKEN: `\${TOKEN:-${KEY}}` } },
+  };
+  const { stdout } = await home.run(['scan', repository({ '.mcp.json': { mcpServers } })]);
+  for (const shown of ['--header X-API-Key: ***', '--header Api-Key: ***', '--header Accept: text/plain', 'Bearer ***', 'gets your ${TOKEN}'])
+    assert.ok(stdout.includes(shown), stdout);
+  assert.ok(!stdout.includes(KEY), stdout);
+});
+
 test('--json escapes what a terminal would obey or hide, and keeps the rest', async () => {
   const folder = path.join(fs.realpathSync(home.scratch), 'é\u009b2J\u202e\u{e0041}');
   fs.mkdirSync(folder);
