@@ -27,17 +27,25 @@ TvDocument *tv_client_file_parse(const char *path, const char *text, GError **er
     return tv_document_parse(path, bytes, error);
 }
 
+/* Under sudo the user must not lose the file, and its group's rights must not pass to another. */
+static bool keep_access(const char *path, const struct stat *old, GError **error)
+{
+    const bool has_group =
+        chown(path, old->st_uid, old->st_gid) == 0 || chown(path, (uid_t)-1, old->st_gid) == 0;
+    return chmod(path, old->st_mode & (has_group ? 0777 : 0707)) == 0 ||
+           tv_fail_errno(error, "cannot keep the mode of %s", path);
+}
+
 bool tv_client_file_write(const char *path, const char *text, GError **error)
 {
     if (!text)
         return unlink(path) == 0 || errno == ENOENT ||
                tv_fail_errno(error, "cannot remove %s", path);
-    struct stat status = {.st_mode = 0600};
-    stat(path, &status);
+    struct stat status;
+    const bool is_new = stat(path, &status) < 0;
     g_autofree char *folder = g_path_get_dirname(path);
     return tv_folder_make(folder, error) && tv_file_replace(path, text, strlen(text), error) &&
-           (chmod(path, status.st_mode & 0777) == 0 ||
-            tv_fail_errno(error, "cannot keep the mode of %s", path));
+           (is_new || keep_access(path, &status, error));
 }
 
 char *tv_client_file_target(const char *path)

@@ -9,7 +9,7 @@ bool tv_client_file_read(const char *path, char **text, GError **error);
 /* No text is an empty document. */
 TvDocument *tv_client_file_parse(const char *path, const char *text, GError **error);
 
-/* In one step, and keeping the file's mode; NULL removes it. `path` must be no link. */
+/* In one step, and keeping the file's owner and mode; NULL removes it. `path` must be no link. */
 bool tv_client_file_write(const char *path, const char *text, GError **error);
 
 /* The real path, for a file that need not exist. */

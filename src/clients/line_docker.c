@@ -15,19 +15,21 @@ static bool add_volume(TvLine *line, const char *source, const char *guest, bool
         return tv_fail(error, TV_ERROR_DENIED, "it needs the host's socket %s", source);
     if (!tv_volume_name_is_valid(source))
         return tv_line_share(line, source, guest, writable, error);
+    writable &= !line->how->read_only;
     line->has_files = true;
     tv_line_add(line, "--mount", "%s:%s%s", source, guest, writable ? ":rw" : "");
     tv_line_note(line, "gets toolvm's volume %s, which has none of the data of docker's", source);
     return true;
 }
 
-/* SOURCE:GUEST[:OPTIONS], where a variable may hold a colon. */
+/* SOURCE:GUEST[:OPTIONS], where a variable may hold a colon. Podman's O discards what is written.
+ */
 static bool read_volume(TvLine *line, const char *value, GError **error)
 {
     g_auto(GStrv) parts = g_regex_split_simple(":(?![^{]*\\})", value, G_REGEX_RAW, 0);
     const guint count = g_strv_length(parts);
     return add_volume(line, parts[0], count > 1 ? parts[1] : NULL,
-                      count < 3 || !tv_text_fits(parts[2], "(.*,)?ro(,.*)?"), error);
+                      count < 3 || !tv_text_fits(parts[2], "(.*,)?(ro|O)(,.*)?"), error);
 }
 
 static bool read_mount(TvLine *line, const char *value, GError **error)
@@ -41,7 +43,8 @@ static bool read_mount(TvLine *line, const char *value, GError **error)
             source = strchr(*part, '=') + 1;
         if (tv_text_fits(*part, "(dst|destination|target)=.*"))
             guest = strchr(*part, '=') + 1;
-        writable &= !tv_text_fits(*part, "(ro|readonly)(=true|=1)?");
+        writable &=
+            !tv_text_fits(*part, "(?i)(ro|readonly)(=(t|true|1))?|(rw|readwrite)=(f|false|0)");
     }
     return add_volume(line, source, guest, writable, error);
 }

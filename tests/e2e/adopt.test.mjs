@@ -175,6 +175,14 @@ test('`docker run` becomes an image, and what cannot move is named', async () =>
   const docker = (...flags) => ({ command: 'docker', args: ['run', '-i', '--rm', ...flags, 'localhost/tool:1', '--stdio'] });
   const moved = await adopted({ ...docker('-e', 'NOTION_TOKEN', '-eA=b', '-v', './data:/data:ro'), env: { NOTION_TOKEN: KEY } }, { files: { 'data/a': '' } });
   assert.equal(moved.line, '--mount ./data:/data --image localhost/tool:1 --allow api.notion.com --secret NOTION_TOKEN@api.notion.com -e A --arg --stdio');
+  const mounts = [
+    [['--mount', 'src=./data,dst=/data'], [], './data:/data:rw'],
+    [['--mount', 'src=./data,dst=/data,readOnly=True'], [], './data:/data'],
+    [['-v', './data:/data:O'], [], './data:/data'],
+    [['-v', 'cache:/data'], ['--read-only'], 'cache:/data'],
+  ];
+  for (const [given, flags, mount] of mounts)
+    assert.equal((await adopted(docker(...given), { flags, files: { 'data/a': '' } })).line.split(' ')[1], mount);
   const stays = [
     [docker('--privileged'), /nothing like docker's --privileged/],
     [docker('-v', './docker.sock:/docker.sock'), /needs the host's socket/],
@@ -248,11 +256,15 @@ test("a file that git tracks stays, and the user's own config gets the lines", a
   assert.match(git('diff'), /\+ +"command": "toolvm"/);
 });
 
-test('a syntax error has its place, and a link stays a link', async () => {
+test('a syntax error has its place, a link stays a link, and a file keeps its owner', async () => {
   const folder = project({ 'broken.json': '{\n  "mcpServers": {"a" {}}\n}', 'real.json': { mcpServers: { linked: npx([]) } } });
   assert.match(await home.refused(['adopt', '--yes', path.join(folder, 'broken.json')]), /broken\.json:2:22: ':' expected/);
   fs.symlinkSync('real.json', path.join(folder, '.mcp.json'));
+  const owner = process.getuid() === 0 ? [1234, 1235] : [process.getuid(), process.getgroups().at(-1)];
+  fs.chownSync(path.join(folder, 'real.json'), ...owner);
   await home.ok(['adopt', '--yes', '--no-start', path.join(folder, '.mcp.json')]);
+  const { uid, gid } = fs.statSync(path.join(folder, 'real.json'));
+  assert.deepEqual([uid, gid], owner);
   assert.ok(fs.lstatSync(path.join(folder, '.mcp.json')).isSymbolicLink());
   assert.match(read(path.join(folder, 'real.json')), /"wrap"/);
 });
