@@ -99,13 +99,20 @@ static bool look(Watched *file, const char *path)
     return true;
 }
 
+static bool has_guards(const TvConfig *config)
+{
+    return config->policy->is_stated || config->signers.allowed ||
+           config->isolation == TV_ISOLATION_HARDWARE;
+}
+
 /* An editor empties or removes a file just before it writes it, and the defaults allow all. */
 static TvConfig *parse_edit(const char *path, Watched *file, const TvConfig *good)
 {
-    if (g_bytes_get_size(file->content) || !good || !good->policy->is_stated)
+    if (g_bytes_get_size(file->content) || !good || !has_guards(good))
         return tv_config_parse(path, file->content, &file->problem);
     tv_set_error(&file->problem, TV_ERROR_INVALID,
-                 "%s had a policy, and is now empty or gone; for the defaults, write {} in it",
+                 "%s had a policy, signers or hardware isolation, and is now empty or gone; for "
+                 "the defaults, write {} in it",
                  path);
     return NULL;
 }

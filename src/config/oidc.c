@@ -3,7 +3,6 @@
 
 #include "base/json.h"
 #include "config/target.h"
-#include "config/tenant.h"
 
 #define SCOPE_MAX 256
 #define MINUTE_MS INT64_C(60000)

@@ -1,10 +1,7 @@
 /* The config's `serve.oidc` and `serve.roles`: the company's identity provider. */
 #pragma once
 
-#include "config/setting.h"
-
-/* The tenant of the user on the Unix socket. No provider's claim can name it. */
-#define TV_TENANT_LOCAL "local"
+#include "config/tenant.h"
 
 typedef struct {
     char *issuer;     /* NULL when there is no provider, and then so is the rest */

@@ -28,7 +28,7 @@ struct TvKey {
 bool tv_setting_read_section(const TvSetting *section, const TvKey *keys, void *target,
                              GError **error);
 
-/* Fails for a null, which in a policy's rule would widen it unnoticed. */
+/* Fails for a null, which would widen a policy's rule or a tenant's terms unnoticed. */
 bool tv_setting_refuse_blanks(const TvSetting *section, GError **error);
 
 /* Readers for an int64_t from key->min to key->max. */

@@ -35,7 +35,7 @@ static bool read_sandbox(const TvSetting *setting, const TvKey *key G_GNUC_UNUSE
 {
     TvGrant **grant = field;
     g_autoptr(TvGrant) stated = tv_grant_new();
-    if (!tv_grant_read(setting, stated, error))
+    if (!tv_grant_read(setting, stated, error) || !tv_setting_refuse_blanks(setting, error))
         return false;
     g_autoptr(json_t) inherited = tv_grant_to_json(*grant);
     const char *name = NULL;
@@ -212,9 +212,16 @@ static bool check_apart(const TvSetting *setting, const TvGrant *grant, GError *
     return true;
 }
 
+/* A key whose lines are all commented out could mean "none" as well as "inherit". */
+static bool read_terms(const TvSetting *setting, const TvKey *keys, TvConfig *view, GError **error)
+{
+    return tv_setting_read_section(setting, keys, view, error) &&
+           tv_setting_refuse_blanks(setting, error);
+}
+
 static bool read_defaults(const TvSetting *setting, TvConfig *defaults, GError **error)
 {
-    bool sound = tv_setting_read_section(setting, KEYS + 1, defaults, error) &&
+    bool sound = read_terms(setting, KEYS + 1, defaults, error) &&
                  check_apart(setting, defaults->sandbox, error);
     for (guint i = 0; sound && i < defaults->servers->len; i++)
         sound = check_apart(setting, ((TvServerSpec *)defaults->servers->pdata[i])->grant, error);
@@ -240,7 +247,7 @@ bool tv_tenants_read(const TvSetting *top, TvConfig *config, GError **error)
     json_object_foreach ((json_t *)all.value, name, value) {
         const TvSetting section = tv_setting_child(&all, name, value);
         if (!check_other(&section, name, error) ||
-            !tv_setting_read_section(&section, KEYS, add_view(config, name, defaults), error))
+            !read_terms(&section, KEYS, add_view(config, name, defaults), error))
             return false;
     }
     return true;

@@ -99,14 +99,19 @@ static void a_policy_holds_while_an_editor_saves_its_file(void **state G_GNUC_UN
     g_autoptr(TvDraft) folder = scratch_new();
     g_autofree char *path = g_build_filename(folder, "config.yaml", NULL);
     g_autoptr(TvLiveConfigs) configs = tv_live_configs_new();
-    scratch_write(path, "{pool: 5, policy: {default: deny}}");
-    assert_pool(configs, path, 5, NULL);
-    assert_int_equal(unlink(path), 0);
-    assert_pool(configs, path, 5, "empty or gone");
-    scratch_write(path, "");
-    assert_pool(configs, path, 5, "empty or gone");
-    scratch_write(path, "{}");
-    assert_pool(configs, path, 2, NULL);
+    static const char *const GUARDED[] = {"{pool: 5, policy: {default: deny}}",
+                                          "{pool: 5, signers: /allowed}",
+                                          "{pool: 5, isolation: hardware}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(GUARDED); i++) {
+        scratch_write(path, GUARDED[i]);
+        assert_pool(configs, path, 5, NULL);
+        assert_int_equal(unlink(path), 0);
+        assert_pool(configs, path, 5, "empty or gone");
+        scratch_write(path, "");
+        assert_pool(configs, path, 5, "empty or gone");
+        scratch_write(path, "{}");
+        assert_pool(configs, path, 2, NULL);
+    }
 }
 
 int main(void)
