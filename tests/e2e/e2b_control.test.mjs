@@ -229,6 +229,10 @@ test('what is not supported says so, and bad input names its fault', async () =>
     () => Volume.create('data', options),
   ];
   for (const act of unsupported) await assert.rejects(act(), /not supported by toolvm/, String(act));
+  // Misspelt or out of place, these would leave open what the caller means to close.
+  assert.equal((await call('POST', '/v2/sandboxes', '{"allowInternetAccess": false}')).status, 501);
+  const update = async (body) => (await call('PUT', `/sandboxes/${shared.sandboxId}/network`, body)).status;
+  assert.deepEqual([await update('{"allowPublicTraffic": false}'), await update('{"rules": {}}')], [501, 204]);
 
   const bad = [
     ['POST', '/v2/sandboxes', '[', /one JSON object/],
@@ -241,6 +245,7 @@ test('what is not supported says so, and bad input names its fault', async () =>
     ['GET', '/v2/sandboxes?state=asleep', undefined, /`state`/],
     ['GET', '/v2/sandboxes?metadata=a%3D%25zz', undefined, /`metadata`/],
     ['GET', '/v2/sandboxes?startedAfter=noon', undefined, /`startedAfter`/],
+    ['GET', '/v2/sandboxes?state=paused&template=100%', undefined, /the query must be/],
     ['GET', '/sandboxes/%ff', undefined, /UTF-8/],
   ];
   for (const [method, route, body, expected] of bad) {

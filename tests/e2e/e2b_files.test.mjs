@@ -111,7 +111,8 @@ test('what is missing or of the wrong kind gets the error that the SDK has for i
     await assert.rejects(act, FileNotFoundError);
   }
   for (const act of [() => files.read('/etc'), () => files.read('/dev/zero'), () => files.write('/etc', ''), () => files.list('plain'),
-    () => files.makeDir('plain'), () => files.watchDir('plain', () => {}), () => files.remove(''), () => files.remove('/')]) {
+    () => files.makeDir('plain'), () => files.watchDir('plain', () => {}), () => files.remove(''), () => files.remove('/'),
+    () => files.remove('plain\0x'), () => files.rename('plain\0x', 'there'), () => files.write('plain\0x', ''), () => files.read('plain\0x')]) {
     await assert.rejects(act, InvalidArgumentError);
   }
   await sh('mkdir /small; mount -t tmpfs -o size=4k none /small', 'root');

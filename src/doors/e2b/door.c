@@ -59,6 +59,15 @@ static TvShard shard_of(const TvVisit *visit, const TvE2bRoute *route)
                                                 : tv_e2b_port_shard(visit->web, visit->config);
 }
 
+/* Or a list would lose its filter, and a path its end. */
+static bool has_sound_query(const TvWebExchange *web)
+{
+    const char *query = strchr(tv_web_head(web)->target->str, '?');
+    g_autoptr(GHashTable) parameters =
+        query ? g_uri_parse_params(query + 1, -1, "&", G_URI_PARAMS_WWW_FORM, NULL) : NULL;
+    return !query || (parameters && !strstr(query, "%00"));
+}
+
 static void serve(const TvVisit *visit, G_GNUC_UNUSED void *state)
 {
     g_auto(TvE2bRequest) request = {visit, visit->web};
@@ -75,6 +84,9 @@ static void serve(const TvVisit *visit, G_GNUC_UNUSED void *state)
         tv_e2b_refuse_unsupported(&request, what);
     } else if (!fits(route->path, path, request.parts)) {
         tv_e2b_refuse(&request, 400, "the path is not UTF-8 in percent-encoding");
+    } else if (!has_sound_query(visit->web)) {
+        tv_e2b_refuse(&request, 400,
+                      "the query must be NAME=VALUE&..., percent-encoded, with no NUL");
     } else if ((!route->admit || route->admit(&request)) && !tv_e2b_goes_to_templates(&request)) {
         route->serve(&request);
     }

@@ -57,10 +57,11 @@ static json_t *event_of(const json_t *entry)
                      entry_of(entry));
 }
 
-/* Protobuf leaves an empty text out. */
+/* Protobuf leaves an empty text out. NULL for a NUL, at which a path would be cut to another. */
 static const char *text_in(const json_t *message, const char *key)
 {
-    return json_object_get(message, key) ? tv_json_text(message, key) : "";
+    const json_t *value = json_object_get(message, key);
+    return value ? tv_json_plain(value) : "";
 }
 
 static void fail(const TvE2bRequest *request, const TvFileParty *party, const GError *error)
@@ -132,8 +133,9 @@ static void move(TvE2bRequest *request)
     g_autoptr(json_t) message = tv_connect_read(request->web);
     if (message)
         ask_for_entry(request, "file_move",
-                      json_pack("{ss ss}", "path", tv_json_text(message, "source"), "to",
-                                tv_json_text(message, "destination")));
+                      json_pack("{ss ss}", "path",
+                                tv_json_plain(json_object_get(message, "source")), "to",
+                                tv_json_plain(json_object_get(message, "destination"))));
 }
 
 /* A reply that is one list, of any length. It is sent as it grows. */

@@ -25,8 +25,11 @@ static const char *misfit(TvE2bKind kind, const json_t *value)
     return json_is_boolean(value) ? NULL : "true or false";
 }
 
-static bool asks_nothing(const json_t *value)
+/* To allow nothing is to ask for a protection. */
+static bool asks_nothing(const char *name, const json_t *value)
 {
+    if (g_str_has_prefix(name, "allow"))
+        return false;
     return json_is_false(value) || (json_is_object(value) && !json_object_size(value)) ||
            (json_is_array(value) && !json_array_size(value));
 }
@@ -57,7 +60,7 @@ bool tv_e2b_options_take(const TvE2bRequest *request, const json_t *given, const
         const TvE2bOption *option = known;
         while (option->name && !g_str_equal(option->name, name))
             option++;
-        if (json_is_null(value) || (!option->name && asks_nothing(value)))
+        if (json_is_null(value) || (!option->name && asks_nothing(name, value)))
             continue;
         if (!option->name) {
             g_autofree char *quoted = tv_text_printable(name, QUOTED_MAX);

@@ -21,7 +21,7 @@ typedef struct {
 } TvE2bOption;
 
 /* Checks `given`, which may be NULL, and adds to `arguments`. An unknown member that is null, false
- * or empty asks for nothing. False once it has answered. */
+ * or empty asks for nothing, unless it is about what to allow. False once it has answered. */
 bool tv_e2b_options_take(const TvE2bRequest *request, const json_t *given, const TvE2bOption *known,
                          json_t *arguments);
 

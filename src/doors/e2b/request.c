@@ -30,7 +30,8 @@ json_t *tv_e2b_ask_with(const TvE2bRequest *request, const char *operation, json
 {
     g_autoptr(json_t) owned = arguments;
     if (!owned) {
-        tv_set_error(error, TV_ERROR_INVALID, "the request lacks a value, or one is not UTF-8");
+        tv_set_error(error, TV_ERROR_INVALID,
+                     "the request lacks a value, or one holds a NUL or is not UTF-8");
         return NULL;
     }
     if (*request->sandbox.text)
