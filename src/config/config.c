@@ -122,6 +122,8 @@ TvConfig *tv_config_parse(const char *path, GBytes *content, GError **error)
     g_autofree char *name = g_utf8_make_valid(absolute, -1);
     json_object_set_new(config->sources, name, json_string(digest.hex));
     return tv_setting_read_section(&top, tv_config_keys, config, error) &&
+                   tv_setting_refuse_blank(&top, "isolation", error) &&
+                   tv_setting_refuse_blank(&top, "signers", error) &&
                    tv_tenants_read(&top, config, error)
                ? g_steal_pointer(&config)
                : NULL;

@@ -135,7 +135,8 @@ bool tv_policy_read(const TvSetting *setting, const TvKey *key G_GNUC_UNUSED, vo
     TvPolicy *policy = *(TvPolicy **)field;
     policy->is_stated = true;
     policy->digest = tv_digest_json(setting->value);
-    return tv_setting_read_section(setting, KEYS, policy, error);
+    return tv_setting_read_section(setting, KEYS, policy, error) &&
+           tv_setting_refuse_blank(setting, "default", error);
 }
 
 TvPolicy *tv_policy_new(void)

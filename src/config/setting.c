@@ -77,15 +77,22 @@ bool tv_setting_read_section(const TvSetting *section, const TvKey *keys, void *
     return true;
 }
 
+bool tv_setting_refuse_blank(const TvSetting *section, const char *name, GError **error)
+{
+    void *at = json_object_iter_at((json_t *)section->value, name);
+    const TvSetting member =
+        tv_setting_child(section, json_object_iter_key(at), json_object_iter_value(at));
+    return !json_is_null(member.value) ||
+           tv_setting_fail(&member, error, "has no value; give it one, or take it out");
+}
+
 bool tv_setting_refuse_blanks(const TvSetting *section, GError **error)
 {
     const char *name = NULL;
     const json_t *value = NULL;
-    json_object_foreach ((json_t *)section->value, name, value) {
-        const TvSetting member = tv_setting_child(section, name, value);
-        if (json_is_null(value))
-            return tv_setting_fail(&member, error, "has no value; give it one, or take it out");
-    }
+    json_object_foreach ((json_t *)section->value, name, value)
+        if (!tv_setting_refuse_blank(section, name, error))
+            return false;
     return true;
 }
 

@@ -28,7 +28,8 @@ struct TvKey {
 bool tv_setting_read_section(const TvSetting *section, const TvKey *keys, void *target,
                              GError **error);
 
-/* Fails for a null, which would widen a policy's rule or a tenant's terms unnoticed. */
+/* Fail for a null, where that would lift a guard unnoticed: in one member, or in any. */
+bool tv_setting_refuse_blank(const TvSetting *section, const char *name, GError **error);
 bool tv_setting_refuse_blanks(const TvSetting *section, GError **error);
 
 /* Readers for an int64_t from key->min to key->max. */

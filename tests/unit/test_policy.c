@@ -521,6 +521,21 @@ static void a_case_has_its_own_tenants_servers(G_GNUC_UNUSED void **state)
     assert_outcome(POLICY, "{'tool': 'mail__send', 'tenant': 'other'}", "allow by default");
 }
 
+static void a_guard_with_no_value_is_an_error(G_GNUC_UNUSED void **state)
+{
+    static const char *const CASES[][2] = {
+        {"\n  default: #deny", ":2:3: policy.default: has no value"},
+        {"{}\nsigners:", ":2:1: signers: has no value"},
+        {"{}\nisolation:", ":2:1: isolation: has no value"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
+        g_autoptr(GError) error = NULL;
+        assert_null(try_policy(CASES[i][0], &error));
+        assert_refused(error, TV_ERROR_INVALID, CASES[i][1]);
+    }
+    assert_outcome("{default: deny, rules: }\npool:", "{'tool': 'exec'}", "deny by default");
+}
+
 int main(void)
 {
     tv_operations_declare();
@@ -541,6 +556,7 @@ int main(void)
         cmocka_unit_test(a_rename_makes_nothing_easier_to_read),
         cmocka_unit_test(a_refusal_says_what_would_do),
         cmocka_unit_test(a_slip_in_a_rule_is_an_error_with_its_place),
+        cmocka_unit_test(a_guard_with_no_value_is_an_error),
         cmocka_unit_test(only_what_is_never_allowed_is_hidden),
         cmocka_unit_test(a_limit_admits_just_what_every_window_has_room_for),
         cmocka_unit_test(the_digest_follows_meaning_and_not_layout),
