@@ -55,9 +55,8 @@ struct TvSandbox {
     TvDigest template_digest; /* of the base that it was last saved on, or restored from */
     int64_t paused_bytes;
     bool claimed;
-    int claimants;   /* who wait for the claim */
-    bool tended;     /* the keeper has it in hand */
-    bool was_missed; /* the keeper had no thread for it */
+    int claimants; /* who wait for the claim */
+    bool tended;   /* the keeper has it in hand */
     int errands;
     TvAccess *access;
     int64_t used_at, next_look; /* by tv_clock_ms */
@@ -96,6 +95,7 @@ struct TvSandboxes {
     TvTemplates *templates;
     TvPool *pool;
     GThread *keeper;
+    GThreadPool *tenders;
     TvWarden *warden;
     TvSealKey seed; /* see keys.c */
     bool has_seed;
@@ -109,7 +109,6 @@ struct TvSandboxes {
     json_t *other_bytes;      /* by tenant; see tv_quota_hold */
     int64_t idle_pause_ms, disk_limit, disk_reserved;
     TvConfig *tenants_config; /* of the last call in any tenant but the local one; or NULL */
-    int tenders;              /* threads of the keeper's */
     int turns_taken;          /* see pause.c */
     bool closing;
 };

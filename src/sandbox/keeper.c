@@ -4,6 +4,7 @@
 #include "sandbox/internal.h"
 
 #define ROUND_US (200 * G_TIME_SPAN_MILLISECOND)
+#define ANY_NUMBER (-1)
 #define REMEMBERED_US G_TIME_SPAN_DAY
 #define LOOK_EVERY_MS 10000
 #define LOOK_PATIENCE_MS 60000
@@ -155,8 +156,9 @@ static bool doom_if_due(TvSandbox *sandbox)
     return tv_state_is_end(sandbox->state);
 }
 
-static void tend(TvSandbox *sandbox)
+static void tend(void *data, G_GNUC_UNUSED void *shared)
 {
+    g_autoptr(TvSandbox) sandbox = data;
     tv_quota_watch_volumes(sandbox);
     stop_if_out_of_quota(sandbox);
     park_if_due(sandbox);
@@ -169,36 +171,15 @@ static void tend(TvSandbox *sandbox)
         tv_sandbox_end(sandbox, state, NULL);
 }
 
-static void *run_tender(void *data)
-{
-    TvSandbox *sandbox = data;
-    TvSandboxes *all = sandbox->all;
-    tend(sandbox);
-    tv_sandbox_unref(sandbox);
-    TV_LOCKED(&all->lock);
-    all->tenders--;
-    g_cond_broadcast(&all->released);
-    return NULL;
-}
-
 /* Under the lock. */
-static void start_tender(TvSandbox *sandbox)
+static void hand_out_if_due(TvSandbox *sandbox)
 {
-    g_autoptr(GThread) thread =
-        g_thread_try_new("tender", run_tender, tv_sandbox_ref(sandbox), NULL);
-    sandbox->tended = thread != NULL;
-    sandbox->was_missed = !thread;
-    if (thread)
-        sandbox->all->tenders++;
-    else
-        tv_sandbox_unref(sandbox);
-}
-
-static void await_tenders(TvSandboxes *all)
-{
-    TV_LOCKED(&all->lock);
-    while (all->tenders > 0)
-        g_cond_wait(&all->released, &all->lock);
+    const bool is_due = doom_if_due(sandbox) || needs_rest(sandbox) || reason_to_stop(sandbox) ||
+                        tv_quota_is_due_to_watch(sandbox) || tv_lease_is_due_to_park(sandbox);
+    if (!is_due || sandbox->tended)
+        return;
+    sandbox->tended = true;
+    g_thread_pool_push(sandbox->all->tenders, tv_sandbox_ref(sandbox), NULL);
 }
 
 static void *keep(void *data)
@@ -212,13 +193,11 @@ static void *keep(void *data)
             TvSandbox *sandbox = value;
             if (tv_clock_ms() - sandbox->metered_at >= METER_EVERY_MS)
                 tv_quota_meter(sandbox);
-            if ((doom_if_due(sandbox) || needs_rest(sandbox) || reason_to_stop(sandbox) ||
-                 tv_quota_is_due_to_watch(sandbox) || tv_lease_is_due_to_park(sandbox) ||
-                 sandbox->was_missed) &&
-                !sandbox->tended)
-                start_tender(sandbox);
+            hand_out_if_due(sandbox);
         }
         g_cond_wait_until(&all->closing_changed, &all->lock, g_get_monotonic_time() + ROUND_US);
+        /* This starts threads for any that the host had none for when they were pushed. */
+        g_thread_pool_set_max_threads(all->tenders, ANY_NUMBER, NULL);
         if (tv_clock_ms() - saved_at < SAVE_TALLY_EVERY_MS)
             continue;
         saved_at = tv_clock_ms();
@@ -240,12 +219,13 @@ void tv_keeper_start(TvSandboxes *all)
         else if (doom_if_due(sandbox))
             tv_sandbox_end(sandbox, sandbox->state, NULL);
     }
+    all->tenders = g_thread_pool_new(tend, NULL, ANY_NUMBER, false, NULL);
     all->keeper = g_thread_new("keeper", keep, all);
 }
 
 void tv_keeper_stop(TvSandboxes *all)
 {
     g_thread_join(all->keeper);
-    await_tenders(all);
+    g_thread_pool_free(all->tenders, false, true);
     save_tally(all);
 }

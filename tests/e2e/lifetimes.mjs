@@ -114,6 +114,8 @@ export async function soak(t, seed, count) {
   t.diagnostic(`after:  ${JSON.stringify(after)}`);
 
   assert.equal(home.daemonPid(), daemon);
+  // GLib keeps a few unused threads of its pools for 15 s, so a thread has leaked only if it stays.
+  await until(`its threads are down to ${before.threads}`, () => (after.threads = statusOf(daemon, 'Threads')) <= before.threads);
   const slack = { diskKib: DISK_SLACK_KIB, memoryKib: MEMORY_SLACK_KIB };
   for (const [what, was] of Object.entries(before)) {
     assert.ok(after[what] <= was + (slack[what] ?? 0), `${what} rose from ${was} to ${after[what]}`);
