@@ -8,7 +8,7 @@ static bool put_away(TvSandbox *sandbox)
     if (sandbox->kind == TV_SANDBOX_PASSING || (sandbox->makeup->server && !sandbox->makeup->mark))
         return false;
     TV_CLAIMED(sandbox);
-    if (!tv_sandbox_put_away(sandbox, TV_AT_ANY_COST, NULL))
+    if (!tv_sandbox_put_away(sandbox, TV_AT_ANY_COST, TV_OUT_OF_TURN, NULL))
         return false;
     /* One that still waits for its VM has nothing to save, and would go on to run. */
     TV_LOCKED(&sandbox->all->lock);

@@ -29,6 +29,9 @@ bool tv_hosted_is_used(TvSandboxes *all, const char *mark);
 /* Destroys the snapshots and everyone's sandboxes whose marks start so. */
 void tv_hosted_remove(TvSandboxes *all, const char *prefix);
 
+/* Waits for its turn among the pauses that no one asked for, unless `callers` rises above 0. */
+bool tv_hosted_pause(TvSandbox *sandbox, const _Atomic int *callers, GError **error);
+
 /* What its processes that still run have written to files, or -1 when that is not known. */
 int64_t tv_hosted_written_bytes(TvSandbox *sandbox);
 

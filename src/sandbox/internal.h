@@ -27,6 +27,12 @@ typedef enum {
     TV_STATE_DESTROYED,
 } TvState;
 
+/* A pause that no one asked for takes its turn: only a few of those are written at once. */
+typedef enum {
+    TV_OUT_OF_TURN,
+    TV_IN_TURN,
+} TvPace;
+
 /* All zero for a sandbox that has none. It changes under the lock, and but for `holders`, under
  * the claim too. */
 typedef struct {
@@ -202,7 +208,7 @@ bool tv_lease_is_due_to_park(const TvSandbox *sandbox);
  * it is suspended. Parking suspends it, and puts it away. */
 void tv_lease_run(TvSandbox *sandbox, bool is_new);
 void tv_lease_suspend(TvSandbox *sandbox);
-bool tv_lease_park(TvSandbox *sandbox, GError **error);
+bool tv_lease_park(TvSandbox *sandbox, TvPace pace, GError **error);
 
 /* pause.c, all under the claim */
 
@@ -216,10 +222,7 @@ typedef enum {
     TV_AT_ANY_COST,
 } TvThrift;
 
-bool tv_sandbox_put_away(TvSandbox *sandbox, TvThrift thrift, GError **error);
-
-/* For a running one whose pause can wait, since only a few of those are written at once. */
-bool tv_sandbox_put_away_in_turn(TvSandbox *sandbox, GError **error);
+bool tv_sandbox_put_away(TvSandbox *sandbox, TvThrift thrift, TvPace pace, GError **error);
 
 /* saved.c */
 

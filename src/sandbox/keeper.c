@@ -90,7 +90,8 @@ static void rest(TvSandbox *sandbox)
     const bool holds_files =
         due && activity.has_processes && sandbox->mounts && tv_mounts_in_use(sandbox->mounts);
     g_autoptr(GError) error = NULL;
-    if (due && !holds_files && !tv_sandbox_put_away_in_turn(sandbox, &error))
+    if (due && !holds_files &&
+        !tv_sandbox_put_away(sandbox, TV_WITHIN_DISK_LIMIT, TV_IN_TURN, &error))
         g_message("cannot pause %s, which is idle: %s", sandbox->handle.text, error->message);
     if (sandbox->vm && !activity.has_processes)
         tv_sandbox_doze(sandbox, NULL);
@@ -110,8 +111,8 @@ static void stop_if_out_of_quota(TvSandbox *sandbox)
     g_mutex_lock(&sandbox->all->lock);
     const char *reason = sandbox->all->closing ? NULL : reason_to_stop(sandbox);
     g_mutex_unlock(&sandbox->all->lock);
-    if (!reason ||
-        (sandbox->kind == TV_SANDBOX_LASTING && tv_sandbox_put_away(sandbox, TV_AT_ANY_COST, NULL)))
+    if (!reason || (sandbox->kind == TV_SANDBOX_LASTING &&
+                    tv_sandbox_put_away(sandbox, TV_AT_ANY_COST, TV_IN_TURN, NULL)))
         return;
     TV_LOCKED(&sandbox->all->lock);
     tv_sandbox_doom(sandbox, TV_STATE_EXPIRED, reason);
@@ -124,7 +125,7 @@ static void park_if_due(TvSandbox *sandbox)
     const bool is_due = !sandbox->all->closing && tv_lease_is_due_to_park(sandbox);
     g_mutex_unlock(&sandbox->all->lock);
     g_autoptr(GError) error = NULL;
-    if (!is_due || tv_lease_park(sandbox, &error))
+    if (!is_due || tv_lease_park(sandbox, TV_IN_TURN, &error))
         return;
     g_autofree char *reason =
         g_strconcat(EXPIRY ", and it could not be paused: ", error->message, NULL);

@@ -84,7 +84,7 @@ void tv_lease_suspend(TvSandbox *sandbox)
     sandbox->expires_at = sandbox->lease.limit_at;
 }
 
-bool tv_lease_park(TvSandbox *sandbox, GError **error)
+bool tv_lease_park(TvSandbox *sandbox, TvPace pace, GError **error)
 {
     if (!tv_sandbox_check_alive(sandbox, error))
         return false;
@@ -93,7 +93,7 @@ bool tv_lease_park(TvSandbox *sandbox, GError **error)
     const int64_t term_ends_at = sandbox->expires_at;
     /* First, so that no request which comes meanwhile wakes it again. */
     tv_lease_suspend(sandbox);
-    if (sandbox->vm ? tv_sandbox_put_away(sandbox, TV_WITHIN_DISK_LIMIT, error)
+    if (sandbox->vm ? tv_sandbox_put_away(sandbox, TV_WITHIN_DISK_LIMIT, pace, error)
                     : tv_sandbox_record(sandbox, TV_OUTLIVE_HOST, error))
         return true;
     TV_LOCKED(&sandbox->all->lock);

@@ -1,6 +1,7 @@
 /* The two kinds of rest. A dozing sandbox has its CPUs stopped; a paused one is only files. */
 #include "sandbox/internal.h"
 
+#include "sandbox/hosted.h"
 #include "vm/save.h"
 
 #define TURNS_AT_ONCE 4
@@ -62,27 +63,13 @@ static bool write_out(TvSandbox *sandbox, TvThrift thrift, GError **error)
     return stored;
 }
 
-static bool drop_or_rouse(TvSandbox *sandbox, bool stored)
-{
-    if (stored)
-        tv_sandbox_drop_vm(sandbox);
-    else
-        tv_sandbox_rouse(sandbox);
-    return stored;
-}
-
-bool tv_sandbox_put_away(TvSandbox *sandbox, TvThrift thrift, GError **error)
-{
-    return tv_sandbox_check_alive(sandbox, error) &&
-           (!sandbox->vm || drop_or_rouse(sandbox, write_out(sandbox, thrift, error)));
-}
-
-/* One that a caller waits for goes ahead of the rest. */
-static void take_turn(const TvSandbox *sandbox)
+/* One that a caller waits for goes ahead of the rest. The end of each turn brings a look at
+ * `callers`, which may be NULL. */
+static void take_turn(const TvSandbox *sandbox, const _Atomic int *callers)
 {
     TvSandboxes *all = sandbox->all;
     TV_LOCKED(&all->lock);
-    while (all->turns_taken >= TURNS_AT_ONCE && sandbox->claimants == 0)
+    while (all->turns_taken >= TURNS_AT_ONCE && sandbox->claimants == 0 && !(callers && *callers))
         g_cond_wait(&all->released, &all->lock);
     all->turns_taken++;
 }
@@ -94,23 +81,46 @@ static void end_turn(TvSandboxes *all)
     g_cond_broadcast(&all->released);
 }
 
-bool tv_sandbox_put_away_in_turn(TvSandbox *sandbox, GError **error)
+static bool put_away(TvSandbox *sandbox, TvThrift thrift, TvPace pace, const _Atomic int *callers,
+                     GError **error)
 {
-    /* Dozing and rousing wait for the guest, so neither may happen in the turn. */
-    if (!tv_sandbox_check_alive(sandbox, error) || !tv_sandbox_doze(sandbox, error))
+    if (!tv_sandbox_check_alive(sandbox, error))
         return false;
-    take_turn(sandbox);
-    const bool stored =
-        tv_sandbox_check_alive(sandbox, error) && write_out(sandbox, TV_WITHIN_DISK_LIMIT, error);
-    end_turn(sandbox->all);
-    return drop_or_rouse(sandbox, stored);
+    if (!sandbox->vm)
+        return true;
+    if (pace == TV_IN_TURN) {
+        /* Dozing and rousing wait for the guest, so neither may happen in the turn. */
+        if (!tv_sandbox_doze(sandbox, error))
+            return false;
+        take_turn(sandbox, callers);
+    }
+    const bool stored = tv_sandbox_check_alive(sandbox, error) && write_out(sandbox, thrift, error);
+    if (pace == TV_IN_TURN)
+        end_turn(sandbox->all);
+    if (stored)
+        tv_sandbox_drop_vm(sandbox);
+    else
+        tv_sandbox_rouse(sandbox);
+    return stored;
+}
+
+bool tv_sandbox_put_away(TvSandbox *sandbox, TvThrift thrift, TvPace pace, GError **error)
+{
+    return put_away(sandbox, thrift, pace, NULL, error);
 }
 
 bool tv_sandbox_pause(TvSandbox *sandbox, GError **error)
 {
     TV_CLAIMED(sandbox);
-    return sandbox->lease.terms ? tv_lease_park(sandbox, error)
-                                : tv_sandbox_put_away(sandbox, TV_WITHIN_DISK_LIMIT, error);
+    return sandbox->lease.terms
+               ? tv_lease_park(sandbox, TV_OUT_OF_TURN, error)
+               : tv_sandbox_put_away(sandbox, TV_WITHIN_DISK_LIMIT, TV_OUT_OF_TURN, error);
+}
+
+bool tv_hosted_pause(TvSandbox *sandbox, const _Atomic int *callers, GError **error)
+{
+    TV_CLAIMED(sandbox);
+    return put_away(sandbox, TV_WITHIN_DISK_LIMIT, TV_IN_TURN, callers, error);
 }
 
 static bool resume(TvSandbox *sandbox, const TvRequester *by, GError **error)
@@ -149,7 +159,7 @@ static bool put_away_for_good(TvSandbox *sandbox, GError **error)
 {
     TV_CLAIMED(sandbox);
     return !tv_sandbox_check_alive(sandbox, NULL) ||
-           tv_sandbox_put_away(sandbox, TV_AT_ANY_COST, error);
+           tv_sandbox_put_away(sandbox, TV_AT_ANY_COST, TV_OUT_OF_TURN, error);
 }
 
 json_t *tv_sandboxes_wind_down(TvSandboxes *all)

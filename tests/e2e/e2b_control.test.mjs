@@ -1,10 +1,11 @@
 // The E2B SDK's control plane: lives, lists, copies, tokens and the network.
 import { ALL_TRAFFIC, AuthenticationError, Sandbox, SandboxNotFoundError, Volume } from 'e2b';
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { keyOf, LIFE_MS, optionsOf, serveE2b } from './e2b.mjs';
-import { freshHome, PATIENCE_MS, until } from './harness.mjs';
+import { freshHome, inLanes, PATIENCE_MS, until } from './harness.mjs';
 import { httpServer, networkConfig } from './servers.mjs';
 import { ask, serve } from './site.mjs';
 
@@ -160,6 +161,30 @@ test('at its timeout a sandbox ends, or pauses until it is wanted', async () => 
   await assertEndsIn(LIFE_MS, waking, async () => assert.equal(await run(waking, 'cat /dev/shm/note'), 'kept\n'));
   assert.equal(await stateOf(waking), 'running');
   await waking.kill();
+});
+
+test('sandboxes whose timeouts end together are written four at a time', async (t) => {
+  const own = freshHome({ t, config: 'pool: 0\n' });
+  const leased = { ...(await serveE2b(own)).options, timeoutMs: LIFE_MS, lifecycle: { onTimeout: 'pause' } };
+  // The first save has further drafts, for the base.
+  await (await Sandbox.create(leased)).pause();
+  const sandboxes = await inLanes(8, 2, () => Sandbox.create(leased));
+  // Its start makes a draft too.
+  await own.spare();
+
+  // Each save is a draft, which is a `rename` as it comes and again as it goes.
+  const drafts = new Set();
+  let [most, written] = [0, 0];
+  const watcher = fs.watch(path.join(own.state, 'drafts'), (event, name) => {
+    if (event !== 'rename') return;
+    if (drafts.delete(name)) written++;
+    else most = Math.max(most, drafts.add(name).size);
+  });
+  t.after(() => watcher.close());
+  await Promise.all(sandboxes.map((sandbox) => sandbox.setTimeout(1000)));
+  await until('each is written', () => written === sandboxes.length);
+  assert.ok(most <= 4, `${most} were written at once`);
+  for (const sandbox of sandboxes) await until('it is paused', async () => (await stateOf(sandbox)) === 'paused');
 });
 
 test('an idempotency key makes one sandbox', async () => {

@@ -45,7 +45,7 @@ typedef struct {
     /* Under the lock: */
     TvDialogue *dialogue; /* the conduit's */
     int start_fd;         /* closing it gives up the start that is under way; or -1 */
-    int users;
+    _Atomic int users;    /* a pause reads it without the lock */
     int64_t used_at, idle_ms;
     bool claimed;
     bool tended;        /* the minder has it in hand */

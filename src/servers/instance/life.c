@@ -88,7 +88,8 @@ void tv_instance_pause(TvInstance *instance)
         instance->written_bytes = -1;
     end_conduit(instance, tv_conduit_leave);
     g_autoptr(GError) error = NULL;
-    const bool is_paused = !instance->sandbox || tv_sandbox_pause(instance->sandbox, &error);
+    const bool is_paused =
+        !instance->sandbox || tv_hosted_pause(instance->sandbox, &instance->users, &error);
     if (!is_paused)
         tv_audience_note(instance->audience, "cannot pause: %s", error->message);
     else if (instance->is_up)
