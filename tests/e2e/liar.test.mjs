@@ -4,10 +4,14 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { afterEach, describe, test } from 'node:test';
 import { freshHome, refusalOf, resultOf, statusOf, until } from './harness.mjs';
+import { serversConfig } from './hosted.mjs';
 import { drive } from './lifecycle.mjs';
+import { mcpRequest, openStream, serve } from './site.mjs';
 
 // Less than any one of the large floods.
 const GROWTH_MAX_KIB = 24 * 1024;
+
+const AGENT = fs.readFileSync(path.join(import.meta.dirname, 'lying_agent.py'), 'utf8');
 
 const { home, ok, create, stateOf } = drive(freshHome({ config: 'pool: 0\n', quarantine: false }));
 const client = await home.connectModern();
@@ -16,8 +20,7 @@ const daemon = home.daemonPid();
 
 async function snapshotOfLiar() {
   const sandbox = await create();
-  const program = fs.readFileSync(path.join(import.meta.dirname, 'lying_agent.py'), 'utf8');
-  const launch = home.spawn(['exec', '--user', 'root', sandbox, '--', 'python3', '-Sc', program]);
+  const launch = home.spawn(['exec', '--user', 'root', sandbox, '--', 'python3', '-Sc', AGENT]);
   await until('the agent is replaced', async () => /ready\.test/.test(await ok(['audit', 'log'])), { interval: 250 });
   launch.kill('SIGKILL');
   const snapshot = await ok(['snapshot', sandbox]);
@@ -123,4 +126,29 @@ test("guests that answer only pings do not put off a neighbour's pause", async (
   await until('the neighbour has paused', async () => (await stateOf(neighbour)) === 'paused', { interval: 500 });
   for (const sandbox of liars) assert.equal(await stateOf(sandbox), 'running');
   for (const sandbox of liars) await ok(['rm', sandbox]);
+});
+
+// Each subject has a VM of its own, and there are as many liars as there are turns at the disk.
+test("hosted servers that answer only pings do not put off another's pause", async (t) => {
+  const liars = ['one', 'two', 'three', 'four'];
+  const own = freshHome({ t });
+  own.writeConfig(`pool: 0\nidle_pause: 1s\n${serversConfig(own, { notes: {} })}`);
+  const site = await serve(own);
+  await own.ok(['server', 'vet', '--tenant', 'acme', 'notes']);
+  const subjectFlags = (subject) => ['--tenant', 'acme', '--subject', subject];
+  const untilLogged = (subject, text) =>
+    until(`${subject} has "${text}"`, async () => (await own.ok(['server', 'logs', ...subjectFlags(subject), 'notes'])).includes(text), { interval: 500 });
+  const call = async (subject, steps) => {
+    const token = (await own.ok(['token', 'create', ...subjectFlags(subject)])).trim();
+    return openStream(site, mcpRequest('tools/call', { name: 'notes__run', arguments: { steps } }, { token }));
+  };
+
+  // No answer comes, so a liar is in use until its caller hangs up.
+  const lie = [{ write: '/tmp/agent.py', content: AGENT }, { shell: 'sudo python3 -S /tmp/agent.py mute' }];
+  const calls = await Promise.all(liars.map((subject) => call(subject, lie)));
+  for (const subject of liars) await untilLogged(subject, 'ready.test');
+  for (const { hangUp } of calls) hangUp();
+  await call('honest', []);
+  await untilLogged('honest', 'paused');
+  assert.equal(own.vms().length, liars.length);
 });

@@ -1,7 +1,10 @@
-"""Takes the place of a guest's agent, as its root can. An `exec` names the lie to tell."""
+"""Takes the place of a guest's agent, as its root can. An `exec` names the lie to tell.
+
+With the argument `mute`, it answers only pings from the start."""
 import ctypes
 import os
 import struct
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -137,6 +140,8 @@ def answer(stream: int, request: bytes) -> None:
     send(frame(CLOSE, stream, FINE))
 
 
+if "mute" in sys.argv:
+    mute.set()
 port = take_channel()
 # The host records the refusal, which tells the test that the agent has been replaced.
 send(knock(1, "ready.test"))
