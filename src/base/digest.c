@@ -1,10 +1,12 @@
 /* SHA-256 digests. */
 #include "base/digest.h"
 
-#include <openssl/evp.h>
-
 #include "base/canonical.h"
+#include "base/file.h"
 #include "base/text.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_MD_CTX, EVP_MD_CTX_free)
 
@@ -58,6 +60,12 @@ bool tv_digest_file(int fd, TvDigest *digest, GError **error)
         return tv_fail_errno(error, "cannot read a file to take its digest");
     *digest = finish(context);
     return true;
+}
+
+bool tv_digest_path(const char *path, TvDigest *digest, GError **error)
+{
+    g_autofd int fd = tv_file_open(path, O_RDONLY, error);
+    return fd >= 0 && tv_digest_file(fd, digest, error);
 }
 
 bool tv_digest_parse(const char *text, TvDigest *digest)

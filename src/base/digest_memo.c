@@ -4,11 +4,8 @@
  * does. So an entry also ends with the host's boot, and with age. */
 #include "base/digest_memo.h"
 
-#include "base/file.h"
 #include "base/json.h"
 #include "base/stamp.h"
-
-#include <fcntl.h>
 
 #define FORMAT 1
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
@@ -34,12 +31,6 @@ static json_t *load_entries(const char *memo, const char *boot, int64_t now)
     return entries;
 }
 
-static bool read_digest(const char *path, TvDigest *digest, GError **error)
-{
-    g_autofd int fd = tv_file_open(path, O_RDONLY, error);
-    return fd >= 0 && tv_digest_file(fd, digest, error);
-}
-
 bool tv_digest_recall(const char *memo, const char *path, int64_t now, TvDigest *digest,
                       GError **error)
 {
@@ -48,12 +39,12 @@ bool tv_digest_recall(const char *memo, const char *path, int64_t now, TvDigest 
     g_autofree char *boot = NULL;
     if (!stamp.changed_at || now - stamp.changed_at < SETTLE_SECONDS ||
         !g_file_get_contents(BOOT_ID, &boot, NULL, NULL))
-        return read_digest(path, digest, error);
+        return tv_digest_path(path, digest, error);
 
     g_autoptr(json_t) entries = load_entries(memo, g_strchomp(boot), now);
     if (tv_digest_parse(tv_json_text(json_object_get(entries, stamp.text), "sha256"), digest))
         return true;
-    if (!read_digest(path, digest, error))
+    if (!tv_digest_path(path, digest, error))
         return false;
     json_object_set_new(entries, stamp.text,
                         json_pack("{ss sI}", "sha256", digest->hex, "read_at", (json_int_t)now));

@@ -72,11 +72,10 @@ static bool verify_file(const json_t *manifest, const char *folder, const char *
                         GError **error)
 {
     g_autofree char *path = g_build_filename(folder, file, NULL);
-    g_autofd int fd = tv_file_open(path, O_RDONLY, error);
     TvDigest listed;
     TvDigest found;
-    if (fd < 0 || !tv_manifest_file_digest(manifest, file, &listed, error) ||
-        !tv_digest_file(fd, &found, error))
+    if (!tv_manifest_file_digest(manifest, file, &listed, error) ||
+        !tv_digest_path(path, &found, error))
         return false;
     return g_str_equal(listed.hex, found.hex) ||
            tv_fail(error, TV_ERROR_DAMAGED, "%s has changed its content", path);
