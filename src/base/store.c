@@ -12,12 +12,18 @@
     "PRAGMA user_version = " G_STRINGIFY(FORMAT) "; COMMIT"
 #define BUSY_PATIENCE_MS 5000
 
+static const char FLUSH_EACH[] = "PRAGMA synchronous = FULL";
+static const char FLUSH_LATER[] = "PRAGMA synchronous = NORMAL";
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
 struct TvStore {
     GMutex lock;
     char *path;
     sqlite3 *database;
+    /* Parsing these takes as long as running them. */
+    sqlite3_stmt *put, *remove;
+    const char *durability; /* the pragma in force */
 };
 
 static bool fail(const TvStore *store, GError **error)
@@ -35,13 +41,19 @@ static bool run(const TvStore *store, const char *sql, GError **error)
     return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK || fail(store, error);
 }
 
-/* `values` is NULL-ended, and must outlast the statement. */
-static sqlite3_stmt *prepare(const TvStore *store, const char *sql, const char *const *values)
+/* `values` is NULL-ended, and must outlast their use. */
+static void bind_all(sqlite3_stmt *statement, const char *const *values)
+{
+    for (int i = 0; values[i]; i++)
+        sqlite3_bind_text(statement, i + 1, values[i], -1, SQLITE_STATIC);
+}
+
+/* `value` may be NULL. */
+static sqlite3_stmt *prepare(const TvStore *store, const char *sql, const char *value)
 {
     sqlite3_stmt *statement = NULL;
-    sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL);
-    for (int i = 0; statement && values && values[i]; i++)
-        sqlite3_bind_text(statement, i + 1, values[i], -1, SQLITE_STATIC);
+    if (sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) == SQLITE_OK)
+        bind_all(statement, (const char *[]){value, NULL});
     return statement;
 }
 
@@ -60,6 +72,16 @@ static bool migrate(const TvStore *store, GError **error)
            (found == FORMAT || run(store, SCHEMA, error));
 }
 
+static bool prepare_changes(TvStore *store, GError **error)
+{
+    static const char PUT[] =
+        "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (kind, key) DO UPDATE SET body = ?3";
+    static const char REMOVE[] = "DELETE FROM records WHERE kind = ?1 AND key = ?2";
+    return ((store->put = prepare(store, PUT, NULL)) &&
+            (store->remove = prepare(store, REMOVE, NULL))) ||
+           fail(store, error);
+}
+
 TvStore *tv_store_open(const char *state, GError **error)
 {
     TvStore *store = g_new0(TvStore, 1);
@@ -67,7 +89,7 @@ TvStore *tv_store_open(const char *state, GError **error)
     store->path = g_build_filename(state, FILE_NAME, NULL);
     const bool opened = sqlite3_open(store->path, &store->database) == SQLITE_OK &&
                         sqlite3_busy_timeout(store->database, BUSY_PATIENCE_MS) == SQLITE_OK;
-    if (opened ? migrate(store, error) : fail(store, error))
+    if (opened ? migrate(store, error) && prepare_changes(store, error) : fail(store, error))
         return store;
     tv_store_close(store);
     return NULL;
@@ -75,6 +97,8 @@ TvStore *tv_store_open(const char *state, GError **error)
 
 void tv_store_close(TvStore *store)
 {
+    sqlite3_finalize(store->put);
+    sqlite3_finalize(store->remove);
     sqlite3_close(store->database);
     g_mutex_clear(&store->lock);
     g_free(store->path);
@@ -97,23 +121,29 @@ bool tv_store_check_in_place(TvStore *store, GError **error)
                              "%s was deleted or replaced while in use; put it back", store->path);
 }
 
+/* Only when it changes, since the pragma has every statement parsed again. */
+static bool set_durability(TvStore *store, TvDurability durability, GError **error)
+{
+    const char *pragma = durability == TV_OUTLIVE_HOST ? FLUSH_EACH : FLUSH_LATER;
+    if (pragma != store->durability && !run(store, pragma, error))
+        return false;
+    store->durability = pragma;
+    return true;
+}
+
 bool tv_store_put(TvStore *store, const char *kind, const char *key, const json_t *record,
                   TvDurability durability, GError **error)
 {
     g_autofree char *body = record ? tv_json_dump(record) : NULL;
     TV_LOCKED(&store->lock);
-    if (!run(store,
-             durability == TV_OUTLIVE_HOST ? "PRAGMA synchronous = FULL"
-                                           : "PRAGMA synchronous = NORMAL",
-             error))
+    if (!set_durability(store, durability, error))
         return false;
-    g_autoptr(sqlite3_stmt) change =
-        prepare(store,
-                record ? "INSERT INTO records VALUES (?1, ?2, ?3) "
-                         "ON CONFLICT (kind, key) DO UPDATE SET body = ?3"
-                       : "DELETE FROM records WHERE kind = ?1 AND key = ?2",
-                (const char *[]){kind, key, body, NULL});
-    return (change && sqlite3_step(change) == SQLITE_DONE) || fail(store, error);
+    sqlite3_stmt *change = record ? store->put : store->remove;
+    bind_all(change, (const char *[]){kind, key, body, NULL});
+    const bool done = sqlite3_step(change) == SQLITE_DONE || fail(store, error);
+    sqlite3_reset(change);
+    sqlite3_clear_bindings(change);
+    return done;
 }
 
 json_t *tv_store_list(TvStore *store, const char *kind, GError **error)
@@ -121,8 +151,7 @@ json_t *tv_store_list(TvStore *store, const char *kind, GError **error)
     TV_LOCKED(&store->lock);
     g_autoptr(json_t) records = json_object();
     g_autoptr(sqlite3_stmt) query =
-        prepare(store, "SELECT key, body FROM records WHERE kind = ?1 ORDER BY rowid",
-                (const char *[]){kind, NULL});
+        prepare(store, "SELECT key, body FROM records WHERE kind = ?1 ORDER BY rowid", kind);
     int step = SQLITE_ERROR;
     while (query && (step = sqlite3_step(query)) == SQLITE_ROW) {
         const unsigned char *body = sqlite3_column_text(query, 1);
@@ -140,9 +169,8 @@ json_t *tv_store_kinds(TvStore *store, const char *word, GError **error)
 {
     TV_LOCKED(&store->lock);
     g_autoptr(json_t) kinds = json_array();
-    g_autoptr(sqlite3_stmt) query =
-        prepare(store, "SELECT DISTINCT kind FROM records WHERE instr(kind || ' ', ?1 || ' ') = 1",
-                (const char *[]){word, NULL});
+    g_autoptr(sqlite3_stmt) query = prepare(
+        store, "SELECT DISTINCT kind FROM records WHERE instr(kind || ' ', ?1 || ' ') = 1", word);
     int step = SQLITE_ERROR;
     while (query && (step = sqlite3_step(query)) == SQLITE_ROW)
         json_array_append_new(kinds, json_string((const char *)sqlite3_column_text(query, 0)));
