@@ -14,6 +14,7 @@
 #include "sandbox/network/life.h"
 #include "sandbox/quota.h"
 #include "vm/pool.h"
+#include "vm/spare.h"
 #include "vm/templates.h"
 
 typedef enum {
@@ -100,6 +101,7 @@ struct TvSandboxes {
     TvTally *tally;
     TvTemplates *templates;
     TvPool *pool;
+    TvSpare *spare;
     GThread *keeper;
     GThreadPool *tenders;
     TvWarden *warden;

@@ -112,9 +112,12 @@ static bool start(TvSandbox *sandbox, const TvRequester *by, const TvImage *imag
         return false;
     g_autoptr(TvTemplate) template =
         tv_templates_get(all->templates, by->cache, &blueprint, by->progress, error);
+    if (!template)
+        return false;
     const TvHabits habits = {image->user, image->workdir, tv_json_text(image->env, "PATH")};
-    g_autoptr(TvVm) vm =
-        template ? tv_pool_take(all->pool, template, &habits, by->config->pool, error) : NULL;
+    g_autoptr(TvVm) vm = tv_pool_take(all->pool, template, &habits, by->config->pool);
+    if (!vm)
+        vm = tv_spare_restore(all->spare, template, NULL, error);
     TV_CLAIMED(sandbox);
     return vm && tv_sandbox_run(sandbox, by, vm, template, error);
 }
@@ -164,7 +167,10 @@ void tv_sandbox_drop_vm(TvSandbox *sandbox)
     if (sandbox->kind == TV_SANDBOX_LASTING)
         tv_vm_await_fate(vm);
     g_clear_pointer(&sandbox->mounts, tv_mounts_free);
-    tv_pool_shed(sandbox->all->pool, sandbox->template);
+    if (tv_template_shed(sandbox->template)) {
+        tv_pool_shed(sandbox->all->pool, sandbox->template);
+        tv_spare_shed(sandbox->all->spare, sandbox->template);
+    }
     g_clear_pointer(&sandbox->template, tv_template_unref);
     sandbox->dozing = false;
     sandbox->looked_at = 0;

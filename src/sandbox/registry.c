@@ -79,6 +79,7 @@ TvSandboxes *tv_sandboxes_open(const char *state, GError **error)
     tv_storage_sweep_all(all);
     all->templates = tv_templates_new();
     all->pool = tv_pool_new(all->drafts);
+    all->spare = tv_spare_new(all->drafts);
     tv_keeper_start(all);
     return all;
 }
@@ -88,6 +89,7 @@ void tv_sandboxes_close(TvSandboxes *all)
     json_decref(tv_sandboxes_wind_down(all));
     tv_keeper_stop(all);
     tv_pool_free(all->pool);
+    tv_spare_free(all->spare);
     tv_vm_await_all();
     free_all(all);
 }

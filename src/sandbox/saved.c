@@ -107,15 +107,8 @@ static TvVm *restore_vm(const TvSandboxes *all, TvTemplate *template, const char
     g_autoptr(GBytes) devices = tv_file_load(devices_path, TV_SAVED_DEVICES_MAX, error);
     g_autofd int changes = devices ? open_part(folder, TV_SAVED_MEMORY, error) : -1;
     g_autofd int disk = changes >= 0 ? open_part(folder, TV_SAVED_DISK, error) : -1;
-    TvVmPlan plan;
-    if (disk < 0 || !tv_template_plan(template, all->drafts, &plan, error))
-        return NULL;
-    g_autofd int memory = plan.memory;
-    plan.root_path = root_path;
-    plan.devices = devices;
-    plan.changes = changes;
-    plan.disk = disk;
-    return tv_pool_restore(all->pool, template, &plan, error);
+    const TvSavedVm saved = {root_path, devices, changes, disk};
+    return disk >= 0 ? tv_spare_restore(all->spare, template, &saved, error) : NULL;
 }
 
 /* For memory that this host can no longer load: the saved disk gets a template of its own. */

@@ -3,7 +3,6 @@
 #include "vm/pool.h"
 
 #include "vm/room.h"
-#include "vm/spare.h"
 
 #include <stdatomic.h>
 
@@ -26,14 +25,14 @@ typedef struct {
 
 struct TvPool {
     char *disk_folder;
-    TvSpare *spare;
     GThread *filler;
     atomic_bool expects_logins;
     GMutex lock;
     GCond changed;
     Kind *kind;
-    GQueue ready; /* of TvVm */
-    int64_t size; /* falls to what is ready when a restore fails, until the next take */
+    GQueue ready;       /* of TvVm */
+    int64_t size;       /* falls to what is ready when a restore fails, until the next take */
+    int64_t fills_from; /* on the monotonic clock */
     bool closing;
 };
 
@@ -87,9 +86,15 @@ static TvVm *prepare(const TvPool *pool, const Kind *kind)
 static Kind *await_vacancy(TvPool *pool)
 {
     TV_LOCKED(&pool->lock);
-    while (!pool->closing && pool->ready.length >= pool->size)
-        g_cond_wait(&pool->changed, &pool->lock);
-    return pool->closing ? NULL : g_atomic_rc_box_acquire(pool->kind);
+    while (!pool->closing) {
+        if (pool->ready.length >= pool->size)
+            g_cond_wait(&pool->changed, &pool->lock);
+        else if (g_get_monotonic_time() < pool->fills_from)
+            g_cond_wait_until(&pool->changed, &pool->lock, pool->fills_from);
+        else
+            return g_atomic_rc_box_acquire(pool->kind);
+    }
+    return NULL;
 }
 
 static void *fill(void *data)
@@ -99,7 +104,6 @@ static void *fill(void *data)
         g_autoptr(Kind) kind = await_vacancy(pool);
         if (!kind)
             return NULL;
-        g_usleep(HEAD_START_US);
         g_autoptr(TvVm) vm = prepare(pool, kind);
         TV_LOCKED(&pool->lock);
         if (kind == pool->kind && !vm)
@@ -113,7 +117,6 @@ TvPool *tv_pool_new(const char *disk_folder)
 {
     TvPool *pool = g_new0(TvPool, 1);
     pool->disk_folder = g_strdup(disk_folder);
-    pool->spare = tv_spare_new(disk_folder);
     g_mutex_init(&pool->lock);
     g_cond_init(&pool->changed);
     pool->filler = g_thread_new("pool", fill, pool);
@@ -134,7 +137,6 @@ void tv_pool_free(TvPool *pool)
     g_mutex_unlock(&pool->lock);
     g_thread_join(pool->filler);
 
-    tv_spare_free(pool->spare);
     shrink(pool, 0);
     g_clear_pointer(&pool->kind, kind_unref);
     g_mutex_clear(&pool->lock);
@@ -153,27 +155,16 @@ static TvVm *take_ready(TvPool *pool, TvTemplate *template, const TvHabits *habi
     }
     shrink(pool, size);
     pool->size = size;
+    pool->fills_from = g_get_monotonic_time() + HEAD_START_US;
     g_cond_signal(&pool->changed);
     return g_queue_pop_head(&pool->ready);
 }
 
-TvVm *tv_pool_take(TvPool *pool, TvTemplate *template, const TvHabits *habits, int64_t size,
-                   GError **error)
+TvVm *tv_pool_take(TvPool *pool, TvTemplate *template, const TvHabits *habits, int64_t size)
 {
     g_autoptr(TvVm) vm = take_ready(pool, template, habits, size);
-    if (vm && !tv_vm_fate(vm) && (tv_vm_keeps_time(vm) || tv_vm_greet(vm, NULL)))
-        return g_steal_pointer(&vm);
-
-    TvVmPlan plan;
-    if (!tv_template_plan(template, pool->disk_folder, &plan, error))
-        return NULL;
-    g_autofd int memory = plan.memory;
-    return tv_pool_restore(pool, template, &plan, error);
-}
-
-TvVm *tv_pool_restore(TvPool *pool, TvTemplate *template, const TvVmPlan *plan, GError **error)
-{
-    return tv_spare_restore(pool->spare, template, plan, error);
+    const bool is_fit = vm && !tv_vm_fate(vm) && (tv_vm_keeps_time(vm) || tv_vm_greet(vm, NULL));
+    return is_fit ? g_steal_pointer(&vm) : NULL;
 }
 
 void tv_pool_expect_logins(TvPool *pool)
@@ -181,11 +172,8 @@ void tv_pool_expect_logins(TvPool *pool)
     pool->expects_logins = true;
 }
 
-void tv_pool_shed(TvPool *pool, TvTemplate *template)
+void tv_pool_shed(TvPool *pool, const TvTemplate *template)
 {
-    if (!tv_template_shed(template))
-        return;
-    tv_spare_shed(pool->spare, template);
     TV_LOCKED(&pool->lock);
     if (pool->kind && template == pool->kind->template)
         shrink(pool, 0);

@@ -135,21 +135,34 @@ static TvVm *take(TvSpare *spare, const TvTemplate *template)
     return template == spare->template ? g_steal_pointer(&spare->vm) : NULL;
 }
 
-TvVm *tv_spare_restore(TvSpare *spare, TvTemplate *template, const TvVmPlan *plan, GError **error)
+static TvVm *restore(TvSpare *spare, TvTemplate *template, const TvVmPlan *plan, GError **error)
 {
     /* A spare ages as it waits, so no guest would be sure to be the older of the two. */
     if (tv_arch_least_age_us(template->isolation) > 0)
         return tv_vm_start(plan, error);
 
+    /* It may have died as it waited. Any other failure comes again, and is then reported. */
     g_autoptr(TvVm) waiting = take(spare, template);
-    TvVm *vm = NULL;
-    if (!waiting || tv_vm_fate(waiting))
-        vm = tv_vm_start(plan, error);
-    else if (tv_vm_restore_into(waiting, plan, error))
-        vm = g_steal_pointer(&waiting);
+    TvVm *vm = waiting && tv_vm_restore_into(waiting, plan, NULL) ? g_steal_pointer(&waiting)
+                                                                  : tv_vm_start(plan, error);
     if (vm)
         follow(spare, template);
     return vm;
+}
+
+TvVm *tv_spare_restore(TvSpare *spare, TvTemplate *template, const TvSavedVm *saved, GError **error)
+{
+    TvVmPlan plan;
+    if (!tv_template_plan(template, spare->disk_folder, &plan, error))
+        return NULL;
+    g_autofd int memory = plan.memory;
+    if (saved) {
+        plan.root_path = saved->root_path;
+        plan.devices = saved->devices;
+        plan.changes = saved->changes;
+        plan.disk = saved->disk;
+    }
+    return restore(spare, template, &plan, error);
 }
 
 void tv_spare_shed(TvSpare *spare, const TvTemplate *template)
