@@ -241,6 +241,6 @@ TvKernel *tv_setup_kernel(const char *cache, GError **error)
     g_autofree char *folder = made_folder(cache, KERNEL_FOLDER, error);
     TvKernel *kernel = folder ? tv_kernel_open(folder, error) : NULL;
     if (folder && !kernel)
-        g_prefix_error(error, "the kernel is damaged, and `toolvm setup` repairs it: ");
+        g_prefix_error(error, TV_KERNEL_DAMAGED);
     return kernel;
 }

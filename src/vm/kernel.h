@@ -3,8 +3,11 @@
 
 #include "base/digest.h"
 
+#define TV_KERNEL_DAMAGED "the kernel is damaged, and `toolvm setup` repairs it: "
+
 typedef struct {
-    TvDigest digest;      /* of the kernel and its modules */
+    TvDigest digest; /* of the kernel and its modules */
+    char *folder;
     char *path;           /* an uncompressed ELF, mode 0444 */
     char *modules_folder; /* uncompressed modules, whose names sort in load order */
 } TvKernel;

@@ -45,6 +45,10 @@ static int make_empty_disk(int64_t disk_mb, const char *folder, GError **error)
 
 static TvVm *boot(const TvBlueprint *blueprint, int disk, const char *folder, GError **error)
 {
+    if (!tv_kernel_verify(blueprint->kernel->folder, error)) {
+        g_prefix_error(error, TV_KERNEL_DAMAGED);
+        return NULL;
+    }
     g_autofd int empty = disk < 0 ? make_empty_disk(blueprint->shape.disk_mb, folder, error) : -1;
     g_autofd int initrd = MAX(disk, empty) >= 0 ? tv_initrd_make(blueprint->kernel, error) : -1;
     g_autofd int memory = initrd >= 0 ? tv_memory_new(blueprint->shape.memory_mb, error) : -1;

@@ -157,6 +157,17 @@ test('a damaged kernel is noticed, and made again', async (t) => {
   assert.ok(asked.length > 0);
 });
 
+test('a damaged kernel is not booted', async (t) => {
+  const home = homeWith(t, 'kernel-1');
+  fs.symlinkSync(path.join(CACHE, 'setup/image-1'), home.inCache('image-1'));
+  const kernel = home.inCache('kernel-1', 'vmlinux');
+  fs.chmodSync(kernel, 0o644);
+  fs.writeFileSync(kernel, 'junk', { flag: 'r+' });
+  const { status, stderr } = await home.run(['run', '--', 'true']);
+  assert.equal(status, 125);
+  assert.match(stderr, /`toolvm setup` repairs it: .*vmlinux has changed its content/);
+});
+
 test('a mirror that cannot be reached is named, with what to check', async (t) => {
   const home = homeWith(t);
   await behindProxy(t, home, refuse);
