@@ -85,7 +85,8 @@ static void rest(TvSandbox *sandbox)
     TV_CLAIMED(sandbox);
     if (!still_needs_rest(sandbox))
         return;
-    const Activity activity = sandbox->dozing ? (Activity){0} : look(sandbox);
+    const bool is_still = sandbox->dozing || tv_vm_is_unused(sandbox->vm);
+    const Activity activity = is_still ? (Activity){0} : look(sandbox);
     const bool due = plan(sandbox, &activity);
     const bool holds_files =
         due && activity.has_processes && sandbox->mounts && tv_mounts_in_use(sandbox->mounts);

@@ -6,6 +6,8 @@
 #include "vm/vm.h"
 #include "wire/channel.h"
 
+#include <stdatomic.h>
+
 struct TvVm {
     TvShape shape;
     bool restored;
@@ -19,6 +21,7 @@ struct TvVm {
     int devices_in_jail;
     int process;  /* QEMU's folder in /proc */
     int incoming; /* where a restore sends the devices' state */
+    atomic_bool used;
     int64_t greeted_real_us, greeted_monotonic_us;
 
     GMutex lock;

@@ -21,7 +21,7 @@ TvMessage *tv_request_new(const char *service)
     return request;
 }
 
-TvStream *tv_vm_ask(TvVm *vm, TvMessage *request, GError **error)
+static TvStream *open_stream(TvVm *vm, TvMessage *request, GError **error)
 {
     TvStream *stream = tv_channel_open(vm->channel, request);
     if (!stream && errno == E2BIG)
@@ -31,6 +31,17 @@ TvStream *tv_vm_ask(TvVm *vm, TvMessage *request, GError **error)
         tv_set_error(error, TV_ERROR_EXHAUSTED,
                      "too many calls are under way in this sandbox; wait for one to end");
     return stream;
+}
+
+TvStream *tv_vm_ask(TvVm *vm, TvMessage *request, GError **error)
+{
+    vm->used = true;
+    return open_stream(vm, request, error);
+}
+
+bool tv_vm_is_unused(const TvVm *vm)
+{
+    return !vm->used;
 }
 
 /* The agent gives these for a process or context that it lacks, or has no room for. */
@@ -82,7 +93,7 @@ static bool greet(TvVm *vm, TvFrameType type, GError **error)
     hello->head.type = type;
     tv_message_add(&hello, "seed", seed_digits);
     tv_message_add_number(&hello, "time_us", g_get_real_time());
-    TV_AUTO_STREAM stream = tv_vm_ask(vm, hello, error);
+    TV_AUTO_STREAM stream = open_stream(vm, hello, error);
     const TvWait wait = {.patience_ms = GREETING_PATIENCE_MS, .cancel_fd = -1};
     if (!stream || !tv_vm_check(vm, stream, tv_stream_await(stream, &wait), error))
         return false;

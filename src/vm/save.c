@@ -21,7 +21,8 @@
 bool tv_vm_freeze(TvVm *vm, GError **error)
 {
     /* What is not flushed is saved with the memory, so a crowded channel must not fail a save. */
-    tv_vm_do(vm, tv_request_new("settle"), SETTLE_PATIENCE_MS, NULL);
+    if (!tv_vm_is_unused(vm))
+        tv_vm_do(vm, tv_request_new("settle"), SETTLE_PATIENCE_MS, NULL);
     const TvWait wait = {.patience_ms = HOLD_PATIENCE_MS, .cancel_fd = -1};
     if (tv_channel_hold(vm->channel, &wait) == TV_FLOW_OK &&
         tv_qmp_run(vm->monitor, "stop", "{}", NULL))

@@ -161,6 +161,7 @@ TvVm *tv_vm_start_ahead(const TvVmPlan *plan, GError **error)
 
 static bool bring_up(TvVm *vm, const TvVmPlan *plan, GError **error)
 {
+    vm->used = !vm->restored || plan->changes >= 0;
     g_autoptr(GError) failure = NULL;
     return ((!vm->restored || load(vm, plan, &failure)) && tv_vm_greet(vm, &failure)) ||
            give_up(vm, failure, error);

@@ -54,6 +54,10 @@ TvMessage *tv_request_new(const char *service);
 /* Takes over the request. */
 TvStream *tv_vm_ask(TvVm *vm, TvMessage *request, GError **error);
 
+/* Whether it is a copy of its template that has only been greeted. It then has nothing to tell or
+ * to flush, and an emulator would translate much code to find that out. */
+bool tv_vm_is_unused(const TvVm *vm);
+
 /* True when `flow` is the agent's close, with success. Else the error says what happened. */
 bool tv_vm_check(TvVm *vm, const TvStream *stream, TvFlow flow, GError **error);
 

@@ -70,6 +70,7 @@ test('the CPUs of a sandbox with no process stop, and its clock is right afterwa
   await until('it has stopped again', isStill);
   const earliest = Date.now() - 1000;
   assert.ok(Number(await shell(sandbox, 'date +%s%3N')) >= earliest);
+  await until('it has stopped after a command too', isStill);
 });
 
 test('copies start from the same moment, and never affect each other', async () => {
