@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <grp.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,32 @@ static bool parse_id(const char *text, unsigned *id)
     const unsigned long value = strtoul(text, &end, 10);
     *id = (unsigned)value;
     return *text >= '0' && *text <= '9' && !*end && value < UINT_MAX;
+}
+
+static bool has_member(const struct group *group, const char *name)
+{
+    char *const *member = group->gr_mem;
+    while (*member && strcmp(*member, name) != 0)
+        member++;
+    return *member != NULL;
+}
+
+/* getgrouplist would first try nscd's socket, which is slow on an emulated CPU. */
+static void list_groups(const char *name, TvUser *user)
+{
+    static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
+    user->groups[0] = user->gid;
+    user->group_count = 1;
+    FILE *file = fopen("/etc/group", "re");
+    if (!file)
+        return;
+    pthread_mutex_lock(&reading);
+    for (const struct group *group = NULL;
+         user->group_count < TV_GROUPS_MAX && (group = fgetgrent(file));)
+        if (has_member(group, name))
+            user->groups[user->group_count++] = group->gr_gid;
+    pthread_mutex_unlock(&reading);
+    fclose(file);
 }
 
 static bool find_user(const char *name, TvUser *user)
@@ -36,9 +63,7 @@ static bool find_user(const char *name, TvUser *user)
     }
     user->uid = entry.pw_uid;
     user->gid = entry.pw_gid;
-    user->group_count = TV_GROUPS_MAX;
-    if (getgrouplist(entry.pw_name, entry.pw_gid, user->groups, &user->group_count) < 0)
-        user->group_count = 0;
+    list_groups(entry.pw_name, user);
     return true;
 }
 
