@@ -6,10 +6,13 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* Only a peer that has stopped reading lets this much pile up. */
 #define BACKLOG_MAX ((size_t)32 * 1024 * 1024)
+
+#define FRAMES_AT_ONCE 4
 
 TvChannel *tv_channel_new(int fd, const TvChannelRole *role)
 {
@@ -55,23 +58,50 @@ void tv_channel_end(TvChannel *channel, TvChannelEnd reason)
     tv_channel_fail(channel, reason);
 }
 
+static size_t frame_size(const TvMessage *message)
+{
+    return sizeof message->head + message->head.size;
+}
+
+static bool is_last_before_hold(const TvMessage *message)
+{
+    return message->head.type == TV_FRAME_HOLD || message->head.type == TV_FRAME_HELD;
+}
+
+static ssize_t write_next_frames(const TvChannel *channel)
+{
+    struct iovec parts[FRAMES_AT_ONCE];
+    int count = 0;
+    size_t skipped = channel->written;
+    for (TvMessage *message = channel->backlog.first; message && count < FRAMES_AT_ONCE;
+         message = is_last_before_hold(message) ? NULL : message->next) {
+        char *frame = (char *)message + offsetof(TvMessage, head);
+        parts[count++] = (struct iovec){frame + skipped, frame_size(message) - skipped};
+        skipped = 0;
+    }
+    return writev(channel->fd, parts, count);
+}
+
+static void drop_written_frames(TvChannel *channel)
+{
+    while (channel->backlog.first && channel->written >= frame_size(channel->backlog.first)) {
+        TV_AUTO_MESSAGE message = tv_queue_pop(&channel->backlog);
+        channel->written -= frame_size(message);
+        channel->held = is_last_before_hold(message);
+    }
+}
+
 void tv_channel_flush(TvChannel *channel)
 {
     const bool was_full = channel->backlog.cost >= TV_BACKLOG_FULL;
     while (channel->backlog.first && !channel->held) {
-        const TvMessage *message = channel->backlog.first;
-        const char *frame = (const char *)message + offsetof(TvMessage, head);
-        const size_t size = sizeof message->head + message->head.size;
-        const ssize_t count = write(channel->fd, frame + channel->written, size - channel->written);
+        const ssize_t count = write_next_frames(channel);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             break;
         /* A peer that is gone may have left its last words, so the reader ends the channel. */
-        channel->written = count < 0 ? size : channel->written + (size_t)count;
-        if (channel->written < size)
-            continue;
-        channel->written = 0;
-        channel->held = message->head.type == TV_FRAME_HOLD || message->head.type == TV_FRAME_HELD;
-        free(tv_queue_pop(&channel->backlog));
+        channel->written =
+            count < 0 ? frame_size(channel->backlog.first) : channel->written + (size_t)count;
+        drop_written_frames(channel);
     }
     if (was_full && channel->backlog.cost < TV_BACKLOG_FULL)
         for (TvStream *stream = channel->streams; stream; stream = stream->next)
@@ -80,6 +110,7 @@ void tv_channel_flush(TvChannel *channel)
 
 static void start_writing(TvChannel *channel)
 {
+    channel->corked = false;
     tv_channel_flush(channel);
     if (channel->backlog.first)
         eventfd_write(channel->bell, 1);
@@ -96,8 +127,20 @@ void tv_channel_post(TvChannel *channel, uint32_t stream, TvMessage *message)
     const bool was_idle = !channel->backlog.first;
     message->head.stream = stream;
     tv_queue_push(&channel->backlog, message);
-    if (was_idle)
+    if (channel->corked ? channel->backlog.cost >= TV_CHUNK_MAX : was_idle)
         start_writing(channel);
+}
+
+void tv_channel_cork(TvChannel *channel)
+{
+    TV_CHANNEL_LOCKED(channel);
+    channel->corked = true;
+}
+
+void tv_channel_uncork(TvChannel *channel)
+{
+    TV_CHANNEL_LOCKED(channel);
+    start_writing(channel);
 }
 
 TvStream *tv_channel_open(TvChannel *channel, TvMessage *request)

@@ -46,6 +46,10 @@ TvStream *tv_channel_open(TvChannel *channel, TvMessage *request);
 /* Takes a NOTE message. */
 void tv_channel_tell(TvChannel *channel, TvMessage *note);
 
+/* Small messages between the two go in one write, so that the peer wakes once. */
+void tv_channel_cork(TvChannel *channel);
+void tv_channel_uncork(TvChannel *channel);
+
 /* Empties the wire in both directions, and keeps it so until the release. Streams only wait.
  * After any answer but TV_FLOW_OK the channel is good for nothing but ending. */
 TvFlow tv_channel_hold(TvChannel *channel, const TvWait *wait);

@@ -47,6 +47,7 @@ struct TvChannel {
     TvQueue backlog;
     size_t written; /* of the backlog's first frame */
     bool held;
+    bool corked;
 };
 
 static inline size_t tv_frame_cost(const TvMessage *message)

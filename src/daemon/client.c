@@ -243,6 +243,8 @@ static TvClient *open_call(const TvClientRequest *request, GError **error)
         return NULL;
     g_autoptr(TvClient) client = tv_client_adopt(request, NULL);
     client->connection = connection;
+    /* Until the body is sent. */
+    tv_channel_cork(connection->channel);
     if ((client->stream = tv_channel_open(connection->channel, opening(request))))
         return g_steal_pointer(&client);
     tv_set_errno(error, "cannot call the daemon");
@@ -253,6 +255,8 @@ static TvFlow send_and_await_start(TvClient *client, const char *body)
 {
     TvFlow flow =
         tv_stream_put_all(client->stream, &client->wait, TV_LANE_JSON, body, strlen(body));
+    if (client->connection)
+        tv_channel_uncork(client->connection->channel);
     if (flow == TV_FLOW_CANCELLED)
         return flow;
     do

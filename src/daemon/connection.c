@@ -250,6 +250,7 @@ static void run_call(void *data, G_GNUC_UNUSED void *shared)
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) result = answer(connection, &error);
     TvMessage *end = tv_message_new(TV_FRAME_CLOSE, 0);
+    tv_channel_cork(connection->channel);
     if (result) {
         send_json(connection->stream, result);
         tv_message_add_number(&end, "ok", 1);
@@ -258,6 +259,7 @@ static void run_call(void *data, G_GNUC_UNUSED void *shared)
         add_text(&end, "error", error->message);
     }
     end_call(connection, end);
+    tv_channel_uncork(connection->channel);
     leave(connection);
 }
 

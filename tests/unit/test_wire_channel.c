@@ -75,6 +75,35 @@ static void a_peer_that_never_reads_is_given_up(G_GNUC_UNUSED void **state)
     assert_int_equal(end_await(&leader), TV_END_SILENT);
 }
 
+static bool has_written(const End *end)
+{
+    return poll(&(struct pollfd){end->raw, POLLIN}, 1, 0) > 0;
+}
+
+/* No thread runs this channel, so all that is written is the sender's doing. */
+static void a_cork_gathers_only_what_is_small(G_GNUC_UNUSED void **state)
+{
+    int sockets[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), 0);
+    g_autofd int raw = sockets[1];
+    End leader = {.channel = tv_channel_new(sockets[0], &(TvChannelRole){0}), .raw = raw};
+    tv_channel_cork(leader.channel);
+    TV_AUTO_STREAM stream = end_open(&leader);
+    for (int i = 0; i < 9; i++)
+        tv_stream_send(stream, tv_message_new(TV_FRAME_CONTROL, 0));
+    assert_false(has_written(&leader));
+    tv_channel_uncork(leader.channel);
+    assert_int_equal(raw_receive(&leader).type, TV_FRAME_OPEN);
+    for (int i = 0; i < 9; i++)
+        assert_int_equal(raw_receive(&leader).type, TV_FRAME_CONTROL);
+
+    tv_channel_cork(leader.channel);
+    g_autofree char *zeros = g_malloc0(TV_CHUNK_MAX);
+    tv_stream_send(stream, tv_message_data(TV_LANE_STDIN, zeros, TV_CHUNK_MAX));
+    assert_true(has_written(&leader));
+    tv_channel_unref(leader.channel);
+}
+
 static void a_hold_stills_both_directions_and_loses_nothing(G_GNUC_UNUSED void **state)
 {
     g_auto(End) leader = leader_new();
@@ -130,6 +159,7 @@ int main(void)
         cmocka_unit_test(a_peer_that_falls_silent_is_given_up),
         cmocka_unit_test(an_idle_channel_is_quiet),
         cmocka_unit_test(a_peer_that_never_reads_is_given_up),
+        cmocka_unit_test(a_cork_gathers_only_what_is_small),
         cmocka_unit_test(a_hold_stills_both_directions_and_loses_nothing),
         cmocka_unit_test(a_hold_has_a_deadline),
         cmocka_unit_test(a_greeting_starts_a_held_follower_afresh),
