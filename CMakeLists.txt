@@ -82,6 +82,8 @@ set_source_files_properties(src/doors/console/files.c PROPERTIES OBJECT_DEPENDS 
 
 add_executable(toolvm src/cli/main.c)
 target_link_libraries(toolvm PRIVATE toolvm_core)
+# Leaves out the libraries of src/base/late.h.
+target_link_options(toolvm PRIVATE -Wl,--as-needed)
 install(TARGETS toolvm)
 install(CODE "execute_process(COMMAND \"$<TARGET_FILE:toolvm>\" manual
   \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share/man/man1\" COMMAND_ERROR_IS_FATAL ANY)")

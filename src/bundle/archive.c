@@ -4,10 +4,9 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/late_archive.h"
 #include "servers/signature.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
 
 #define BLOCK_BYTES ((size_t)1 << 20)

@@ -2,12 +2,12 @@
 #include "cli/authorize.h"
 
 #include "base/json.h"
+#include "base/late_jose.h"
 #include "cli/browser.h"
 #include "cli/cli.h"
 #include "web/client.h"
 #include "web/listener.h"
 
-#include <jose/b64.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <stdio.h>

@@ -2,6 +2,7 @@
 #include "daemon/daemon.h"
 
 #include "base/file.h"
+#include "base/late.h"
 #include "base/places.h"
 #include "base/program.h"
 #include "cluster/ask.h"
@@ -133,6 +134,7 @@ static void prepare_process(bool has_site)
     mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
     mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK_BYTES);
     tv_program_allow_many_files();
+    tv_late_load_all();
     stop_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sigset_t none;
     sigemptyset(&none);

@@ -3,11 +3,10 @@
 #include "image/flatten.h"
 
 #include "base/file.h"
+#include "base/late_archive.h"
 #include "base/program.h"
 #include "image/layer.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
 #include <sys/wait.h>
 

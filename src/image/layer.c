@@ -1,8 +1,7 @@
 /* Reads the entries of one layer. */
 #include "image/layer.h"
 
-#include <archive.h>
-#include <archive_entry.h>
+#include "base/late_archive.h"
 
 struct TvLayer {
     struct archive *archive;

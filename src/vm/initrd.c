@@ -2,10 +2,9 @@
 #include "vm/initrd.h"
 
 #include "base/file.h"
+#include "base/late_archive.h"
 #include "wire/embed.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 

@@ -1,8 +1,10 @@
 // The tree keeps to the table "Layout" of docs/architecture.md.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
+import { TOOLVM } from './harness.mjs';
 
 const ROOT = path.join(import.meta.dirname, '../..');
 const read = (file) => fs.readFileSync(path.join(ROOT, file), 'utf8');
@@ -38,4 +40,10 @@ test('no two headers give one name to different types', () => {
   const names = [...named.map(([, name]) => name), ...new Set(declared.map(([, name]) => name))];
   assert.ok(names.includes('TvVm') && names.includes('TvShape'));
   assert.deepEqual(names.filter((name, index) => names.indexOf(name) !== index), []);
+});
+
+test('the libraries of src/base/late.h are not loaded at the start', () => {
+  const loaded = execFileSync('ldd', [TOOLVM], { encoding: 'utf8' });
+  assert.match(loaded, /libglib/);
+  assert.doesNotMatch(loaded, /libarchive|libjose/, 'a function is missing from late_archive.h or late_jose.h');
 });

@@ -2,8 +2,7 @@
 #include "gate/identity/jwt.h"
 
 #include "base/json.h"
-
-#include <jose/jose.h>
+#include "base/late_jose.h"
 
 #define LAST_SECOND 253402300799.0 /* of the year 9999 */
 
