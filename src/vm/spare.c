@@ -19,6 +19,7 @@ struct TvSpare {
     TvVm *vm;       /* of that template, or NULL */
     TvVm *unwanted; /* ends before the next starts */
     int64_t due_at; /* when the next starts */
+    bool is_starting;
     bool closing;
 };
 
@@ -59,6 +60,7 @@ static TvTemplate *await_want(TvSpare *spare, TvVm **unwanted)
     while (!spare->closing && g_get_monotonic_time() < spare->due_at)
         g_cond_wait_until(&spare->changed, &spare->lock, spare->due_at);
     spare->due_at = NEVER;
+    spare->is_starting = !spare->closing;
     *unwanted = g_steal_pointer(&spare->unwanted);
     return spare->closing ? NULL : tv_template_ref(spare->template);
 }
@@ -74,6 +76,8 @@ static void *keep_one(void *data)
             return NULL;
         TvVm *vm = start(spare, template);
         TV_LOCKED(&spare->lock);
+        spare->is_starting = false;
+        g_cond_broadcast(&spare->changed);
         if (template == spare->template) {
             spare->vm = vm;
             spare->due_at = NEVER;
@@ -98,7 +102,7 @@ void tv_spare_free(TvSpare *spare)
 {
     g_mutex_lock(&spare->lock);
     spare->closing = true;
-    g_cond_signal(&spare->changed);
+    g_cond_broadcast(&spare->changed);
     g_mutex_unlock(&spare->lock);
     g_thread_join(spare->starter);
 
@@ -116,7 +120,7 @@ static void replace(TvSpare *spare)
     if (spare->vm)
         spare->unwanted = g_steal_pointer(&spare->vm);
     spare->due_at = g_get_monotonic_time() + CALM_US;
-    g_cond_signal(&spare->changed);
+    g_cond_broadcast(&spare->changed);
 }
 
 static void follow(TvSpare *spare, TvTemplate *template)
@@ -129,9 +133,12 @@ static void follow(TvSpare *spare, TvTemplate *template)
     replace(spare);
 }
 
+/* One that is half started is still ahead of a new one. */
 static TvVm *take(TvSpare *spare, const TvTemplate *template)
 {
     TV_LOCKED(&spare->lock);
+    while (spare->is_starting && template == spare->template)
+        g_cond_wait(&spare->changed, &spare->lock);
     return template == spare->template ? g_steal_pointer(&spare->vm) : NULL;
 }
 
