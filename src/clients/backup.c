@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/seal.h"
+#include "base/units.h"
 #include "clients/file.h"
 
 #define BACKUP_FORMAT 1
@@ -64,6 +65,11 @@ bool tv_backup_add(const char *state, const char *named, const char *target, con
     g_autofree char *text = tv_json_dump(steps);
     g_autofree char *sealed = tv_seal(&key, named, text);
     g_autofree char *path = record_path(state, named);
+    if (strlen(sealed) > BACKUP_BYTES_MAX - TV_KIB)
+        return tv_fail(error, TV_ERROR_EXHAUSTED,
+                       "there is no room to keep what %s was before; deleting %s gives up the undo "
+                       "of earlier edits",
+                       named, path);
     g_autoptr(json_t) record = json_pack("{si ss}", "format", BACKUP_FORMAT, "steps", sealed);
     return tv_json_save(path, record, error);
 }
