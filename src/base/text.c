@@ -16,6 +16,16 @@ void tv_text_hex(const uint8_t *bytes, size_t size, char *out)
     *out = '\0';
 }
 
+uint8_t *tv_text_from_base64(const char *text, size_t *size)
+{
+    const size_t digits = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/-_");
+    if (digits % 4 == 1 || text[digits + strspn(text + digits, "=")])
+        return NULL;
+    g_autoptr(GString) plain = g_string_new_len(text, (gssize)digits);
+    g_string_append_len(plain, "==", (gssize)(-digits % 4));
+    return g_base64_decode(g_strdelimit(g_strdelimit(plain->str, "-", '+'), "_", '/'), size);
+}
+
 bool tv_text_is_unseen(gunichar character)
 {
     static const gunichar RANGES[][2] = {

@@ -17,6 +17,9 @@ size_t tv_text_bom_size(const char *bytes, size_t size);
 /* Writes 2 * size digits and a NUL. */
 void tv_text_hex(const uint8_t *bytes, size_t size, char *out);
 
+/* Base64 in either alphabet, padded or not. NULL for anything else, which GLib would skip. */
+uint8_t *tv_text_from_base64(const char *text, size_t *size);
+
 /* Controls, private use, and what Unicode calls default ignorable. The table is fixed, so that
  * every host writes the same bytes. */
 bool tv_text_is_unseen(gunichar character);

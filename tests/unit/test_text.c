@@ -51,6 +51,20 @@ static void the_nearest_word_is_found(void **state G_GNUC_UNUSED)
     assert_null(tv_text_nearest("cpu", known + 4));
 }
 
+static void base64_is_read_whole_or_not_at_all(void **state G_GNUC_UNUSED)
+{
+    size_t size = 0;
+    for (const char *const *text = (const char *[]){"+/+/+w==", "-_-_-w", NULL}; *text; text++) {
+        g_autofree uint8_t *bytes = tv_text_from_base64(*text, &size);
+        assert_int_equal(size, 4);
+        assert_memory_equal(bytes, "\xfb\xff\xbf\xfb", 4);
+    }
+    g_autofree uint8_t *nothing = tv_text_from_base64("", &size);
+    assert_true(nothing && size == 0);
+    for (const char *const *text = (const char *[]){"A", "AA.A", "AA==AA", NULL}; *text; text++)
+        assert_null(tv_text_from_base64(*text, &size));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -59,6 +73,7 @@ int main(void)
         cmocka_unit_test(long_text_is_cut_between_characters),
         cmocka_unit_test(any_bytes_become_printable),
         cmocka_unit_test(the_nearest_word_is_found),
+        cmocka_unit_test(base64_is_read_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* The service process.Process: commands and terminals. */
+#include "base/text.h"
 #include "doors/e2b/connect.h"
 #include "doors/e2b/routes.h"
 #include "gate/onlooker.h"
@@ -212,8 +213,8 @@ static void add_input(json_t *arguments, const json_t *holder)
     const json_t *input = json_object_get(holder, "input");
     const char *encoded = tv_json_text(input, json_object_get(input, "pty") ? "pty" : "stdin");
     size_t size = 0;
-    g_autofree char *bytes = encoded ? (char *)g_base64_decode(encoded, &size) : NULL;
-    json_t *text = json_stringn(size ? bytes : "", size);
+    g_autofree char *bytes = encoded ? (char *)tv_text_from_base64(encoded, &size) : g_strdup("");
+    json_t *text = bytes ? json_stringn(bytes, size) : NULL;
     json_object_set_new(arguments, text ? "input" : "input_base64",
                         text ? text : json_string(encoded));
 }

@@ -134,15 +134,9 @@ bool tv_service_is_id(const char *text)
 
 char *tv_service_token_of(const char *secret)
 {
-    if (!secret)
-        return NULL;
-    g_autoptr(GString) text = g_string_new(secret);
-    while (text->len % 4)
-        g_string_append_c(text, '=');
     size_t size = 0;
-    g_autofree guchar *bytes =
-        g_base64_decode(g_strdelimit(g_strdelimit(text->str, "-", '+'), "_", '/'), &size);
-    g_autoptr(json_t) payload = tv_json_parse(bytes, size, NULL);
+    g_autofree uint8_t *bytes = secret ? tv_text_from_base64(secret, &size) : NULL;
+    g_autoptr(json_t) payload = bytes ? tv_json_parse(bytes, size, NULL) : NULL;
     const char *token = tv_json_text(payload, "sessions_token");
     return token && *token ? g_strdup(token) : NULL;
 }

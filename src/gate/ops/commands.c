@@ -1,5 +1,6 @@
 /* Commands that a door follows as they run, and knows by pid. The policy sees each of these
  * operations as the tool that does the same: `exec` or `process`. */
+#include "base/text.h"
 #include "gate/onlooker.h"
 #include "gate/ops/ops.h"
 #include "sandbox/background.h"
@@ -125,23 +126,28 @@ static json_t *list(const TvCall *call, GError **error)
     return processes ? json_pack("{s:o}", "processes", processes) : NULL;
 }
 
-static GBytes *input_of(const json_t *arguments)
+static GBytes *input_of(const json_t *arguments, GError **error)
 {
     const json_t *text = json_object_get(arguments, "input");
     const char *encoded = tv_json_text(arguments, "input_base64");
     if (text || !encoded)
         return g_bytes_new_static(json_string_value(text), json_string_length(text));
     size_t size = 0;
-    guchar *bytes = g_base64_decode(encoded, &size);
-    return g_bytes_new_take(bytes, size);
+    uint8_t *bytes = tv_text_from_base64(encoded, &size);
+    if (bytes)
+        return g_bytes_new_take(bytes, size);
+    tv_set_error(error, TV_ERROR_INVALID, "the input is not base64; encode it again");
+    return NULL;
 }
 
 /* It waits for as long as the caller does. */
 static json_t *write_to(const TvCall *call, GError **error)
 {
+    g_autoptr(GBytes) input = input_of(call->arguments, error);
+    if (!input)
+        return NULL;
     TvMessage *request = request_about(call, "process_write", G_MAXINT32);
     tv_message_add_number(&request, "close", tv_json_flag(call->arguments, "close"));
-    g_autoptr(GBytes) input = input_of(call->arguments);
     return tv_background_write(call->sandbox, &call->by, request, g_bytes_get_data(input, NULL),
                                g_bytes_get_size(input), error);
 }
