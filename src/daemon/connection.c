@@ -242,6 +242,7 @@ static void end_call(Connection *connection, TvMessage *end)
         all->used_at = tv_clock_ms();
     }
     tv_stream_close(stream, end);
+    tv_channel_uncork(connection->channel);
 }
 
 static void run_call(void *data, G_GNUC_UNUSED void *shared)
@@ -259,7 +260,6 @@ static void run_call(void *data, G_GNUC_UNUSED void *shared)
         add_text(&end, "error", error->message);
     }
     end_call(connection, end);
-    tv_channel_uncork(connection->channel);
     leave(connection);
 }
 
