@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "workspace/repository.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 bool tv_client_file_read(const char *path, char **text, GError **error)
@@ -30,9 +31,13 @@ TvDocument *tv_client_file_parse(const char *path, const char *text, GError **er
 /* Under sudo the user must not lose the file, and its group's rights must not pass to another. */
 static bool keep_access(const char *path, const struct stat *old, GError **error)
 {
+    /* Whoever can write to the folder could have put a link in its place by now. */
+    g_autofd int fd = tv_file_open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, error);
+    if (fd < 0)
+        return false;
     const bool has_group =
-        chown(path, old->st_uid, old->st_gid) == 0 || chown(path, (uid_t)-1, old->st_gid) == 0;
-    return chmod(path, old->st_mode & (has_group ? 0777 : 0707)) == 0 ||
+        fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
+    return fchmod(fd, old->st_mode & (has_group ? 0777 : 0707)) == 0 ||
            tv_fail_errno(error, "cannot keep the mode of %s", path);
 }
 
