@@ -35,11 +35,15 @@ TvDraft *tv_saved_write(TvSandbox *sandbox, GError **error)
         return NULL;
     const TvBase base = {sandbox->template->digest, sandbox->makeup->root};
     tv_sandbox_set_base(sandbox, &base);
-    g_autoptr(TvDraft) draft = tv_draft_new(all->drafts, error);
-    if (draft && tv_base_keep(all->state, &base, sandbox->template, error) &&
-        tv_sandbox_doze(sandbox, error) && tv_vm_save(sandbox->vm, draft, error))
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(TvDraft) draft = tv_draft_new(all->drafts, &failure);
+    if (draft && tv_base_keep(all->state, &base, sandbox->template, &failure) &&
+        tv_sandbox_doze(sandbox, &failure) && tv_vm_save(sandbox->vm, draft, &failure))
         return g_steal_pointer(&draft);
-    g_prefix_error(error, "cannot save sandbox %s: ", sandbox->handle.text);
+    /* If it has ended meanwhile, that is the cause. */
+    if (tv_sandbox_check_alive(sandbox, error))
+        g_propagate_prefixed_error(error, g_steal_pointer(&failure),
+                                   "cannot save sandbox %s: ", sandbox->handle.text);
     return NULL;
 }
 

@@ -205,6 +205,8 @@ test('the memory that a sandbox used goes back to the host at its end', async (t
 
 test('the lifetime of a paused sandbox runs on, and its files go with it', async () => {
   const { home, create, stateOf } = shared;
+  // A first pause may have to copy the image, which could outlast the lifetime.
+  await home.ok(['pause', await create()]);
   const sandbox = await create('--ttl', '8s');
   await home.ok(['pause', sandbox]);
   const folder = path.join(home.state, 'sandboxes', sandbox);
