@@ -380,6 +380,8 @@ const forge = (sandbox, code) =>
 
 test('a guest that writes its own knocks gets what its rules allow, and no more', async () => {
   const sandbox = await home.create(allowing(ECHO));
+  // Or its CPUs could stop before the agent has said that it never knocked.
+  await shell(sandbox, 'sleep 999 >/dev/null 2>&1 &');
   const before = echo.accepted;
   const hosts = ['other.test', 'db.test.other.test', 'db.test@other.test', 'db.test\\x1b[2J', '', 'DB.test.'];
   const knocks = hosts.map((host) => `note(b"${host}", ${echo.port})`);
