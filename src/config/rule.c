@@ -187,7 +187,9 @@ static bool read_rule(TvRule *rule, char *text, GError **error)
 
 static bool has_login(const char *text)
 {
-    const char *host = strstr(text, "://") ? strstr(text, "://") + 3 : text;
+    /* A path may hold a "://" of its own. */
+    const char *mark = strstr(text, "://");
+    const char *host = mark && mark + 1 == strchr(text, '/') ? mark + 3 : text;
     return *text != '@' && host[strcspn(host, "@/")] == '@';
 }
 

@@ -74,6 +74,8 @@ static void a_pasted_password_is_not_repeated(void **state G_GNUC_UNUSED)
     assert_null(tv_rule_parse("postgres://me:hunter2@db.com/x", &error));
     assert_null(strstr(error->message, "hunter2"));
     assert_refused(error, TV_ERROR_INVALID, "no user or password");
+    assert_null(tv_rule_parse("me:hunter2@a.com/to/https://b.com", &error));
+    assert_refused(error, TV_ERROR_INVALID, "no user or password");
     assert_null(tv_secret_grant_parse("TOKEN=hunter2@a.com", &error));
     assert_null(strstr(error->message, "hunter2"));
     assert_refused(error, TV_ERROR_INVALID, "toolvm secret set");
