@@ -5,6 +5,7 @@
 #include "gate/operation.h"
 
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -136,6 +137,8 @@ int main(int argc, char **argv)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return TV_EXIT_FAILED;
     signal(SIGPIPE, SIG_IGN);
+    /* The thread that carries a remote call may still be closing its TLS as we exit. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     tv_operations_declare();
 
     const int status = dispatch(argc, argv);

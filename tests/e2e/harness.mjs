@@ -187,8 +187,14 @@ class Home {
   // The stdout of a command that must succeed.
   async ok(args, options) {
     const { status, signal, stdout, stderr } = await this.run(args, options);
-    assert.equal(status, 0, `${args.join(' ')} ended with ${signal ?? status}: ${stderr}`);
+    const reports = status === 0 ? '' : this.#sanitizerLogs().join('\n');
+    assert.equal(status, 0, `${args.join(' ')} ended with ${signal ?? status}: ${stderr}${reports}`);
     return stdout;
+  }
+
+  #sanitizerLogs() {
+    const names = fs.readdirSync(this.root).filter((name) => name.startsWith(SANITIZER_LOG));
+    return names.map((name) => readIfPresent(path.join(this.root, name)));
   }
 
   // The stderr of a command that toolvm must refuse, with nothing on stdout.
@@ -310,8 +316,7 @@ class Home {
       await Promise.all([...this.#children].map((child) => child.done));
       await this.stop();
       this.#noteReports(this.daemonLog());
-      const logs = fs.readdirSync(this.root).filter((name) => name.startsWith(SANITIZER_LOG));
-      this.#reports.push(...logs.map((name) => readIfPresent(path.join(this.root, name))));
+      this.#reports.push(...this.#sanitizerLogs());
       assert.ok(this.#reports.length === 0, `sanitizers reported:\n${this.#reports.join('\n')}`);
     } finally {
       const survivor = this.daemonPid();
